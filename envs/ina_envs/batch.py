@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ina_envs.canvas import Canvas, Colour
 from ina_envs.checks import check_integer
 
+ActionSpace: TypeAlias = "Box | Discrete[np.int64]"
 Bools = NDArray[np.bool_]
 Doubles = NDArray[np.float64]
 Floats = NDArray[np.float32]
@@ -25,16 +26,13 @@ class Batch(ABC):
     This class checks inputs, keeps time and seeds each world. A task adds its rules.
     """
 
-    # The arrays, indexed first by world, that `restore` sets.
-    state_names: ClassVar[tuple[str, ...]]
-
     def __init__(
         self,
         num_worlds: int,
         n_agents: int,
         max_cycles: int,
         observation_space: Box,
-        action_space: Box | Discrete,
+        action_space: ActionSpace,
     ) -> None:
         self.num_worlds = check_integer("num_worlds", num_worlds, 1)
         self.n_agents = n_agents
@@ -45,7 +43,7 @@ class Batch(ABC):
         self._elapsed = np.zeros(num_worlds, np.int64)
         self._action_shape = (num_worlds, n_agents, *(action_space.shape or ()))
         self._action_limits = (
-            (0.0, float(action_space.n - 1))
+            (0.0, int(action_space.n) - 1.0)
             if isinstance(action_space, Discrete)
             else (-np.inf, np.inf)  # the rules clip continuous actions
         )
@@ -78,10 +76,11 @@ class Batch(ABC):
 
     def restore(self, world: int, state: Mapping[str, ArrayLike]) -> Floats:
         """Overwrite the named parts of a world's state, and return its observations."""
+        parts = self._state_of(world)
         for name, given in state.items():
-            if name not in self.state_names:
-                raise ValueError(f"unknown state {name!r}: this task has {list(self.state_names)}")
-            part, values = getattr(self, name)[world], np.asarray(given, np.float64)
+            if name not in parts:
+                raise ValueError(f"unknown state {name!r}: this task has {list(parts)}")
+            part, values = parts[name], np.asarray(given, np.float64)
             if values.shape != part.shape or not np.isfinite(values).all():
                 raise ValueError(f"state {name!r} must be finite numbers of shape {part.shape}")
             part[...] = values
@@ -91,6 +90,10 @@ class Batch(ABC):
     @abstractmethod
     def draw(self, world: int, agent_colours: Sequence[Colour]) -> Canvas:
         """Picture one world."""
+
+    @abstractmethod
+    def _state_of(self, world: int) -> Mapping[str, NDArray[Any]]:
+        """Return writable views of a world's state, by name."""
 
     @abstractmethod
     def _scatter(self, worlds: Ints) -> None:

@@ -30,8 +30,8 @@ DAMPING = 0.7
 MAX_SPEED = 1.2
 DT = 0.1
 
-# Agents' positions and velocities, the box's position and velocity, and the goal, by world.
-State = tuple[Doubles, Doubles, Doubles, Doubles, Doubles]
+STATE_NAMES = ("agent_positions", "agent_velocities", "box_position", "box_velocity", "goal")
+State = tuple[Doubles, Doubles, Doubles, Doubles, Doubles]  # each indexed first by world
 
 
 class BoxPushingEnv(TaskEnv):
@@ -51,8 +51,6 @@ class BoxPushingEnv(TaskEnv):
 class BoxPushing(Batch):
     """A batch of box-pushing worlds."""
 
-    state_names = ("agent_positions", "agent_velocities", "box_position", "box_velocity", "goal")
-
     def __init__(self, num_worlds: int, n_agents: int, max_cycles: int) -> None:
         n_agents = check_integer("n_agents", n_agents, 1)
         observation_space = Box(-np.inf, np.inf, (4 + 2 * n_agents,))
@@ -62,7 +60,7 @@ class BoxPushing(Batch):
         self.box_position = np.zeros((num_worlds, 2))
         self.box_velocity = np.zeros((num_worlds, 2))
         self.goal = np.zeros((num_worlds, 2))
-        self._state = tuple(getattr(self, name) for name in self.state_names)
+        self._state = tuple(getattr(self, name) for name in STATE_NAMES)
 
     def draw(self, world: int, agent_colours: Sequence[Colour]) -> Canvas:
         canvas = Canvas(-1, 1)
@@ -73,6 +71,9 @@ class BoxPushing(Batch):
         for position, colour in zip(self.agent_positions[world], agent_colours, strict=True):
             canvas.disc(position, AGENT_RADIUS, colour)
         return canvas
+
+    def _state_of(self, world: int) -> dict[str, Doubles]:
+        return {name: getattr(self, name)[world] for name in STATE_NAMES}
 
     def _scatter(self, worlds: Ints) -> None:
         _scatter(self._state, self.streams, worlds)

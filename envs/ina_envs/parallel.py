@@ -5,18 +5,18 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
-from ina_envs.batch import Batch, Floats
+from ina_envs.batch import ActionSpace, Batch, Floats
 from ina_envs.canvas import AGENT, NEWCOMER
 from ina_envs.checks import check_choice, check_integer
 
 Infos = dict[str, dict[str, Any]]
 
 
-class TaskEnv(ParallelEnv[str, Floats, Any]):
+class TaskEnv(ParallelEnv[str, Floats, Any]):  # type: ignore[misc, unused-ignore]
     """One world of a task. Agents whose ids are in `newcomers` are drawn in their own colour."""
 
     def __init__(
@@ -31,7 +31,7 @@ class TaskEnv(ParallelEnv[str, Floats, Any]):
         self._generator = np.random.default_rng()
         self._has_world = False
         self.max_cycles = batch.max_cycles
-        self.agents = []
+        self.agents: list[str] = []
         self.possible_agents = ids = [f"agent_{index}" for index in range(batch.n_agents)]
         self.observation_spaces = dict.fromkeys(ids, batch.observation_space)
         self.action_spaces = {agent: deepcopy(batch.action_space) for agent in ids}
@@ -98,12 +98,12 @@ class TaskEnv(ParallelEnv[str, Floats, Any]):
         return [_checked(id_, actions[id_], self._batch.action_space) for id_ in self.agents]
 
 
-def _checked(agent: str, given: Any, space: Box | Discrete) -> NDArray[Any]:
+def _checked(agent: str, given: Any, space: ActionSpace) -> NDArray[Any]:
     action = np.asarray(given)
     if isinstance(space, Discrete):
         if action.shape or action.dtype.kind not in "iu" or not 0 <= action < space.n:
             raise ValueError(
-                f"{agent}'s action must be an integer from 0 to {space.n - 1}, not {given!r}"
+                f"{agent}'s action must be an integer from 0 to {int(space.n) - 1}, not {given!r}"
             )
     elif action.shape != space.shape or action.dtype.kind not in "fiu" or np.isnan(action).any():
         raise ValueError(
