@@ -3,3 +3,5 @@
 from pettingzoo import register
 
 register("parallel", "ina/box_pushing-v0", "ina_envs.box_pushing:BoxPushingEnv")
+register("parallel", "ina/pursuit-v0", "ina_envs.pursuit:PursuitEnv")
+register("parallel", "ina/waterworld-v0", "ina_envs.waterworld:WaterworldEnv")
