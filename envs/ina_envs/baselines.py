@@ -42,7 +42,7 @@ def pursuit_optimum(n_agents: int, grid_size: int = 5) -> float:
         raise ValueError(f"{n_agents} predators on {area} cells have too many starts to search")
     # A set of states is an array of flags, with one axis for each predator's cell.
     cells = np.ix_(*[np.arange(area)] * n_agents)
-    pairs = combinations([task.prey, *cells], 2)
+    pairs = combinations([np.array(task.prey), *cells], 2)
     legal: Bools = reduce(np.logical_and, (one != other for one, other in pairs))
     beside_prey = (task.distances_to(task.prey) == 1).astype(np.uint8)
     solved: Bools = legal & (sum(beside_prey[cell] for cell in cells) == 4)
