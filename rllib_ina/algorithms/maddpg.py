@@ -1,0 +1,76 @@
+"""MADDPG (Lowe et al., 2017): an actor for each agent, and a critic that sees the whole team."""
+
+from typing import Any, ClassVar
+
+from rllib_ina.core.replay import TeamReplayBuffer
+from rllib_ina.rllib.algorithm import TeamAlgorithm
+from rllib_ina.rllib.config import TeamConfig
+
+
+class MADDPGConfig(TeamConfig):
+    """At a growth the old agents keep their weights, and newcomers get no advice."""
+
+    RULE: ClassVar[dict[str, Any]] = {"rule": "actor_critic", "critic": "central"}
+    DEFAULTS: ClassVar[dict[str, Any]] = {
+        "sharing": "policy",
+        "networks": "pooled",
+        "pooling": "mean_max",
+        "fcnet_hiddens": [64, 64],
+        "fcnet_use_layernorm": True,
+        "normalize": True,
+        "gamma": 0.97,
+        "n_step": 3,
+        "tau": 0.01,
+        "target_network_update_freq": 0,
+        "actor_lr": 1e-3,
+        "critic_lr": 1e-3,
+        "adam_betas": (0.9, 0.999),
+        "grad_clip": None,
+        "policy_averaging": 0.002,
+        "action_penalty": 0.01,
+        "teammate_actions": "current",
+        "exploration_noise": 0.4,
+        "newcomers": "clone",
+        "critic_warmup": 800,
+        "train_batch_size_per_learner": 128,
+        "training_intensity": 12.8,
+        "num_steps_sampled_before_learning_starts": 2000,
+        "replay_buffer_config": {"type": TeamReplayBuffer, "capacity": None},
+        "num_envs_per_env_runner": 16,
+        "rollout_fragment_length": 25,
+        "min_sample_timesteps_per_iteration": 2000,
+    }
+    # Table 1 of Liu et al. (2022), for box-pushing
+    PAPER: ClassVar[dict[str, Any]] = {
+        "sharing": "none",
+        "networks": "dense",
+        "fcnet_hiddens": [64, 64],
+        "fcnet_use_layernorm": False,
+        "normalize": False,
+        "gamma": 0.99,
+        "n_step": 1,
+        "tau": 0.001,
+        "actor_lr": 0.001,
+        "critic_lr": 0.001,
+        "policy_averaging": 1.0,
+        "action_penalty": 0.0,
+        "teammate_actions": "replayed",
+        "exploration_noise": 0.5,
+        "newcomers": "random",
+        "critic_warmup": 0,
+        "train_batch_size_per_learner": 64,
+        "training_intensity": 64,
+        "num_steps_sampled_before_learning_starts": 64,
+        "replay_buffer_config": {"type": TeamReplayBuffer, "capacity": 100_000},
+        "num_envs_per_env_runner": 1,
+        "rollout_fragment_length": 80,
+    }
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or MADDPG)
+
+
+class MADDPG(TeamAlgorithm):
+    @classmethod
+    def get_default_config(cls) -> MADDPGConfig:
+        return MADDPGConfig()

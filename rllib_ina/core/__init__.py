@@ -1,0 +1,1 @@
+"""Teams, networks, replay and update rules in plain PyTorch. Imports no Ray."""

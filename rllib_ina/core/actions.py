@@ -1,0 +1,54 @@
+"""Actions as networks see them (in [-1, 1], or one-hot) and as the environment takes them."""
+
+from itertools import accumulate
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rllib_ina.core.errors import InputError
+
+
+class Actions:
+    """One action space. A discrete space is one or more *choices*, each with its options."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.choices: list[int] = []
+        match space:
+            case spaces.Box() if not np.issubdtype(space.dtype, np.floating):
+                raise InputError(f"its action space {space} holds integers. Use MultiDiscrete")
+            case spaces.Box() if not space.is_bounded() or abs(space.high).max() > 1e30:
+                raise InputError(f"its action space {space} is unbounded. Give it finite bounds")
+            case spaces.Box():
+                self.low, self.high = space.low.ravel(), space.high.ravel()
+                self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
+            case spaces.Discrete():
+                self.choices, self.start = [int(space.n)], np.array([space.start])
+            case spaces.MultiDiscrete():
+                self.choices, self.start = space.nvec.ravel().tolist(), space.start.ravel()
+            case _:
+                raise InputError(
+                    f"its action space is {space}. Use a bounded Box, Discrete or MultiDiscrete"
+                )
+        self.shape = space.shape
+        self.width = sum(self.choices) or len(self.low)
+        self._spans = [
+            slice(end - options, end)
+            for options, end in zip(self.choices, accumulate(self.choices), strict=True)
+        ]
+
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        """The one-hot action with the highest score in each choice."""
+        picks = [scores[..., span].argmax(-1, keepdims=True) + span.start for span in self._spans]
+        action = np.zeros(scores.shape, np.float32)
+        np.put_along_axis(action, np.concatenate(picks, -1), 1, -1)
+        return action
+
+    def to_env(self, action: np.ndarray) -> np.ndarray:
+        """[..., width] to [..., *shape], in the space's own units and type."""
+        if self.choices:
+            picks = [action[..., span].argmax(-1) for span in self._spans]
+            values = np.stack(picks, -1) + self.start
+        else:
+            values = np.minimum(np.maximum(self.middle + self.reach * action, self.low), self.high)
+        return values.astype(self.space.dtype, copy=False).reshape(action.shape[:-1] + self.shape)

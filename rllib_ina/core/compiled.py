@@ -1,0 +1,86 @@
+"""The tuned path: a whole update, gradients and Adam included, as one compiled graph."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils import _pytree as pytree
+
+LARGE_PRODUCT = 1 << 20  # multiplications; oneDNN's cost for a call is repaid above this
+THIN = 16  # BLAS takes as long for fewer output columns as for this many
+
+
+def has_compiler() -> bool:
+    """Whether Inductor will find the C++ compiler that it needs."""
+    default = {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")
+    return shutil.which(os.environ.get("CXX", default)) is not None
+
+
+def compile_update(
+    update: Callable[..., Any], state: Any, inputs: Any, backend: str = "inductor"
+) -> Callable[[Any], Any]:
+    """Compile `update(state, inputs)`, which changes `state` in place, to a function of `inputs`.
+
+    Tracing first turns autograd into plain operations. `torch.compile` then sees a flat graph, with
+    nothing to guard but its tensors.
+    """
+    held, state_shape = pytree.tree_flatten(state)
+    example, input_shape = pytree.tree_flatten(inputs)
+    output_shapes = []
+
+    def flat(*tensors: Tensor) -> list[Tensor]:
+        state, inputs = tensors[: len(held)], tensors[len(held) :]
+        outputs = update(state_shape.unflatten(state), input_shape.unflatten(inputs))
+        output_shapes.append(pytree.tree_structure(outputs))
+        return pytree.tree_leaves(outputs)
+
+    options: dict[str, Any] = {"cpp_wrapper": True} | eval(os.environ.get("X_OPT", "{}"))
+    rewrites: dict[Any, Callable[..., Tensor]] = {}
+    if held[0].is_cuda:
+        options = {"triton.cudagraphs": True}
+        for tensor in held:
+            torch._dynamo.mark_static_address(tensor)
+    elif torch.backends.mkldnn.is_available():
+        rewrites = {torch.ops.aten.bmm.default: _product, torch.ops.aten.baddbmm.default: _affine}
+    graph = make_fx(flat, rewrites, tracing_mode="fake")(*held, *example)
+    run = torch.compile(
+        graph.forward,
+        fullgraph=True,
+        dynamic=False,
+        backend=backend,
+        options=options if backend == "inductor" else None,
+    )
+    return lambda inputs: output_shapes[0].unflatten(run(*held, *pytree.tree_leaves(inputs)))
+
+
+def _affine(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    product = _product(x, weight)
+    return product if product is NotImplemented else product + bias
+
+
+def _product(x: Tensor, y: Tensor) -> Tensor:
+    """Send a shared network's large products to oneDNN, which MKL trails by half on AMD."""
+    copies, rows, inner = x.shape
+    columns = y.shape[-1]
+    if copies > 1 or min(rows, inner) <= THIN or columns == 1:
+        return NotImplemented
+    if rows * inner * max(columns, 2 * THIN) < LARGE_PRODUCT * (1 if columns <= THIN else 2):
+        return NotImplemented
+    if x.stride(2) != 1 and columns <= rows:  # a weight's gradient: transpose the smaller side
+        return torch.ops.ina.product(y[0].T, x[0].T).T[None]
+    return torch.ops.ina.product(x[0], y[0])[None]
+
+
+_library = torch.library.Library("ina", "DEF")
+_library.define("product(Tensor x, Tensor y) -> Tensor")
+_library.impl(
+    "product",
+    lambda x, y: torch.ops.mkldnn._linear_pointwise.default(x, y.T, None, "none", [], ""),
+    "CPU",
+)
+_library.impl("product", lambda x, y: x.new_empty(len(x), y.shape[1]), "Meta")

@@ -1,0 +1,99 @@
+"""From a sight to one vector: plain features as they are, sets pooled, images convolved."""
+
+import math
+import os
+from collections.abc import Hashable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d
+
+from rllib_ina.core.observations import Leaf
+from rllib_ina.core.settings import Architecture
+from rllib_ina.core.sight import Entities, Sight, is_pooled
+from rllib_ina.core.stack import Layer, Layers, Weights, linear
+from rllib_ina.core.team import Role
+
+ENTITY_CODE = int(os.environ.get("X_CODE", 16))
+POOL = os.environ.get("X_POOL", "mean,max").split(",")
+IMAGE_CHANNELS = 16
+IMAGE_CODE = 64
+PATCHES_A_SIDE = 12
+
+
+class Encoder:
+    """`layers` are its own weights, and `outputs` names the runs of the vector that it returns."""
+
+    def __init__(self, role: Role, architecture: Architecture, prefix: str = "") -> None:
+        self.prefix = prefix
+        self.summed = architecture.pooling == "sum"
+        self.layers: Layers = {}
+        self.plain: dict[Hashable, int] = {
+            block.name: block.width for block in role.blocks if not is_pooled(block, architecture)
+        }
+        self.outputs = dict(self.plain)
+        for block in role.blocks:
+            if is_pooled(block, architecture):
+                self.layers[f"{prefix}set/{block.name}"] = Layer({0: block.features}, ENTITY_CODE)
+                if "att" in POOL:
+                    self.layers[f"{prefix}set/{block.name}/att"] = Layer({0: ENTITY_CODE}, 1, 4.0)
+                self.outputs["set", block.name] = ENTITY_CODE * (1 if self.summed else len(POOL))
+        for leaf in role.observations.images:
+            self.layers |= _image_layers(f"{prefix}image/{leaf.name}", leaf)
+            self.outputs["image", leaf.name] = IMAGE_CODE
+
+    def __call__(self, w: Weights, sight: Sight) -> Tensor:
+        parts = [sight.vector]
+        for name, entities in sight.sets.items():
+            parts += self._pool(w, f"{self.prefix}set/{name}", entities)
+        for name, image in sight.images.items():
+            parts.append(_convolve(w, f"{self.prefix}image/{name}", image))
+        return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
+
+    def _pool(self, w: Weights, name: str, entities: Entities) -> list[Tensor]:
+        codes = linear(entities.features, w[name]).relu() * entities.real
+        total = codes.sum(2)
+        if self.summed:
+            return [total]
+        if not codes.shape[2]:
+            return [total] * len(POOL)
+        out = []
+        if "mean" in POOL:
+            out.append(total / entities.real.sum(2).clamp(min=1))
+        if "max" in POOL:
+            out.append(codes.amax(2))
+        if "att" in POOL:
+            score = (codes * w[name + "/att"][0].mT[:, None]).sum(-1, keepdim=True)
+            out.append((codes * (score + (entities.real - 1) * 1e4).softmax(2)).sum(2))
+        return out
+
+
+def _patch(height: int, width: int) -> tuple[int, int]:
+    return math.ceil(height / PATCHES_A_SIDE), math.ceil(width / PATCHES_A_SIDE)
+
+
+def _image_layers(name: str, leaf: Leaf) -> Layers:
+    channels, *sides = ((*leaf.space.shape, 1)[axis] for axis in leaf.image_axes or ())
+    patch = _patch(*sides)
+    patches = ((side + 2 * (p // 2)) // p for side, p in zip(sides, patch, strict=True))
+    cells = math.prod((count + 1) // 2 for count in patches)
+    return {
+        f"{name}/0": Layer({0: channels * math.prod(patch)}, IMAGE_CHANNELS, gain=2.0),
+        f"{name}/1": Layer({0: IMAGE_CHANNELS * 9}, IMAGE_CHANNELS, gain=2.0),
+        f"{name}/2": Layer({0: IMAGE_CHANNELS * cells}, IMAGE_CODE, gain=2.0),
+    }
+
+
+def _convolve(w: Weights, name: str, image: Tensor) -> Tensor:
+    """Two convolutions, with each copy of the network as a group, and a dense layer."""
+    agents, batch, channels, height, width = image.shape
+    copies = len(w[f"{name}/0"][0])
+    x = image.reshape(copies, -1, channels, height, width).transpose(0, 1).flatten(1, 2)
+    patch = _patch(height, width)
+    for depth, (kernel, stride) in enumerate([(patch, patch), ((3, 3), (2, 2))]):
+        weight, bias = w[f"{name}/{depth}"]
+        filters = weight.mT.reshape(copies * IMAGE_CHANNELS, -1, *kernel)
+        padding = (kernel[0] // 2, kernel[1] // 2)
+        x = conv2d(x, filters, bias.flatten(), stride, padding, groups=copies).relu()
+    x = x.reshape(len(x), copies, -1).transpose(0, 1).reshape(agents, batch, -1)
+    return linear(x, w[f"{name}/2"]).relu()

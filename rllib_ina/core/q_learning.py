@@ -1,0 +1,64 @@
+"""Q-learning for a team (Shi et al., 2022)."""
+
+from torch import Tensor
+
+from rllib_ina.core import choices
+from rllib_ina.core.networks import Network, PolicyNetwork
+from rllib_ina.core.rule import Batch, Nets, Rule
+from rllib_ina.core.settings import Scheduled
+from rllib_ina.core.sight import Sight
+from rllib_ina.core.trainable import Trainable
+
+
+class QLearning(Rule):
+    value_network = "policy"
+
+    def networks(self, role: int) -> dict[str, Network]:
+        return {"policy": PolicyNetwork(self.team.roles[role], self.settings)}
+
+    def learning_rates(self) -> dict[str, Scheduled]:
+        return {"policy": self.settings.lr}
+
+    def update(
+        self, nets: Nets, batches: list[Batch], step_sizes: list[dict[str, Tensor]]
+    ) -> list[dict[str, Tensor]]:
+        reports = []
+        for r, batch in enumerate(batches):
+            net, options = nets[r]["policy"], self.team.roles[r].actions.choices
+            next_q = net.network(net.target, batch.next_sight)
+            judge = net.network(net.online, batch.next_sight) if self.settings.double_q else next_q
+            next_value = choices.greedy_value(next_q, judge, batch.next_sight.legal, options)
+            target = self.bootstrap(net, batch, next_value)
+            all_q = net.network(net.learning, batch.sight)
+            q = choices.value_of(all_q, batch.action, options)
+            loss = self._error(net, batch, all_q, q, target).square()
+            if batch.advised_action is not None:
+                scores = choices.only_legal(all_q, batch.sight.legal)
+                gap = choices.divergence(batch.advised_action, scores, options)
+                loss = loss + batch.advice_weight * gap
+            net.descend(batch.sight.keep_present(loss), step_sizes[r]["policy"], self.reduce)
+            reports.append({"q": q.detach(), "target": target})
+        return reports
+
+    def propose(
+        self, nets: Nets, role: int, teacher: slice, sights: list[Sight], actions: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        net, sight = nets[role]["policy"], sights[role]
+        options = self.team.roles[role].actions.choices
+        q = net.network(net.copy("average", teacher), sight)
+        value = choices.greedy_value(q, q, sight.legal, options)
+        advised = choices.softmax(choices.only_legal(q, sight.legal), options)
+        return advised, net.to_returns(value, teacher)
+
+    def _error(
+        self, net: Trainable, batch: Batch, all_q: Tensor, q: Tensor, target: Tensor
+    ) -> Tensor:
+        error = q - target
+        if self.settings.team_values == "sum":  # VDN: one error for the role's summed values
+            return batch.sight.keep_present(error).mean(0, keepdim=True).expand_as(error)
+        if self.settings.team_values == "learned":
+            options = net.network.role.actions.choices
+            best = choices.greedy_value(all_q, all_q, batch.sight.legal, options)
+            regret = batch.sight.keep_present(q - best).detach()
+            return error + net.learning["stake"][1] * (regret.sum(0, keepdim=True) - regret)
+        return error

@@ -1,0 +1,63 @@
+"""What an update rule is given, and what it must provide."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rllib_ina.core.networks import Network
+from rllib_ina.core.settings import Scheduled, Settings
+from rllib_ina.core.sight import Sight
+from rllib_ina.core.team import Team
+from rllib_ina.core.trainable import Reduce, Trainable
+
+Nets = list[dict[str, Trainable]]
+"""Each role's networks by name. All roles have a "policy"."""
+
+
+class Batch(NamedTuple):
+    """One role's part of a batch of transitions. Tensors are [agents, batch, numbers]."""
+
+    sight: Sight
+    action: Tensor
+    reward: Tensor  # summed over up to n steps
+    discount: Tensor  # of the value of `next_sight`; 0 after termination
+    next_sight: Sight
+    advised_action: Tensor | None = None  # an action, or a distribution over actions
+    advised_value: Tensor | None = None
+    advice_weight: Tensor | None = None  # [agents, 1, 1]: β for students, 0 for teachers
+    gumbel: Tensor | None = None  # noise for two samples of a discrete actor's action
+
+
+class Rule(ABC):
+    """An update rule. It holds no state, so that the whole update can be traced."""
+
+    value_network: str  # which of a role's networks estimates returns
+
+    def __init__(self, team: Team, settings: Settings, reduce: Reduce | None = None) -> None:
+        self.team, self.settings, self.reduce = team, settings, reduce
+
+    @abstractmethod
+    def networks(self, role: int) -> dict[str, Network]: ...
+
+    @abstractmethod
+    def learning_rates(self) -> dict[str, Scheduled]: ...
+
+    @abstractmethod
+    def update(
+        self, nets: Nets, batches: list[Batch], step_sizes: list[dict[str, Tensor]]
+    ) -> list[dict[str, Tensor]]:
+        """Step every network once. Returns each role's "q" and "target" in its value units."""
+
+    @abstractmethod
+    def propose(
+        self, nets: Nets, role: int, teacher: slice, sights: list[Sight], actions: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """What one teacher would do in each seat of its role, and the return that it expects."""
+
+    @staticmethod
+    def bootstrap(net: Trainable, batch: Batch, next_output: Tensor) -> Tensor:
+        """The n-step target, in the network's own units."""
+        target = torch.addcmul(batch.reward, batch.discount, net.to_returns(next_output))
+        return net.from_returns(target)

@@ -1,0 +1,84 @@
+"""Running statistics that make learning independent of a task's units."""
+
+import torch
+from torch import Tensor
+
+from rllib_ina.core.layout import Block
+from rllib_ina.core.trainable import Reduce, Trainable
+
+SETTLE_STEPS = 20_000  # a feature's statistics are final this long after it first varies
+VALUE_RATE = 0.002  # for each update
+
+
+def accumulate(moments: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """Add weighted rows [rows, features] to `moments`: [count, mean, variance] by feature."""
+    count, mean, variance = moments
+    offset = x.double() - mean
+    total = count + weight.sum(0)
+    drift = (weight * offset).sum(0) / total.clamp(min=1)
+    square = (count * variance + (weight * offset.square()).sum(0)) / total.clamp(min=1)
+    return torch.stack([total, mean + drift, (square - drift.square()).clamp(min=0)])
+
+
+class Standardiser:
+    """The mean and deviation of a role's features. The entities of a set share theirs."""
+
+    def __init__(self, blocks: tuple[Block, ...], device: str) -> None:
+        self.blocks, self.device = blocks, device
+        # Rows: count, mean, variance, and the steps since the feature first varied.
+        self.tensors = {
+            b.name: torch.zeros(4, b.features, dtype=torch.float64, device=device) for b in blocks
+        }
+
+    def observe(self, obs: Tensor, present: Tensor) -> None:
+        widths = [block.width for block in self.blocks]
+        for block, part in zip(self.blocks, obs.split(widths or [0], -1), strict=False):
+            stats = self.tensors[block.name]
+            if not block.width or not (unsettled := stats[3] < SETTLE_STEPS).any():
+                continue
+            x = part.unflatten(-1, (-1, block.features))
+            weight = present[..., None].expand(*x.shape[:-1], 1).flatten(0, -2)
+            x = x.flatten(0, -2)
+            if block.count is not None and block.features > 1:
+                weight = weight * x.any(-1, keepdim=True)
+            stats[:3] = torch.where(unsettled, accumulate(stats[:3], x, weight), stats[:3])
+            stats[3] += len(obs) * _varies(stats)
+
+    def standard(self) -> Tensor:
+        """[2, width]: means and 1/deviations. A feature that has never varied reads as 0."""
+        parts = [torch.zeros(2, 0, device=self.device)]
+        for block in self.blocks:
+            stats = self.tensors[block.name]
+            gain = torch.where(_varies(stats), stats[2].rsqrt(), 0)
+            entities = 1 if block.count is None else block.count
+            parts.append(torch.stack([stats[1], gain]).float().repeat(1, entities))
+        return torch.cat(parts, 1)
+
+
+def _varies(stats: Tensor) -> Tensor:
+    return stats[2] > 1e-13 * stats[1].square()  # more than rounding
+
+
+def reward_unit(moments: Tensor) -> Tensor:
+    """The size of a role's rewards, or 0 while it has seen none."""
+    return (moments[2].sqrt() + 0.01 * moments[1].abs()).float()
+
+
+def track_values(
+    net: Trainable,
+    targets: Tensor,
+    present: Tensor,
+    floor: Tensor,
+    rate: Tensor,
+    reduce: Reduce | None,
+) -> None:
+    """Move each copy's value units at its `rate` towards the mean and deviation of its targets."""
+    powers = torch.stack([present, present * targets, present * targets.square()])
+    sums = powers.reshape(3, net.network.copies, -1, 1).sum(2, keepdim=True)
+    count, first, second = reduce(sums) if reduce else sums
+    rate = rate * (count > 0) * (floor > 0)
+    mean = rate * first / count.clamp(min=1e-9)
+    variance = 1 - rate + rate * second / count.clamp(min=1e-9) - mean.square()
+    shift, scale = net.tensors["value_shift"], net.tensors["value_scale"]
+    new_scale = torch.maximum(scale * variance.clamp(min=0).sqrt(), floor)
+    net.change_units(shift + scale * mean, torch.where(rate > 0, new_scale, scale))

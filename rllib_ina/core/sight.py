@@ -1,0 +1,73 @@
+"""What a role's networks read: observations, standardised and split by their layout."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rllib_ina.core.layout import Block
+from rllib_ina.core.settings import Architecture
+from rllib_ina.core.team import Role
+
+CLIP = 5.0  # standard deviations
+
+
+class Entities(NamedTuple):
+    features: Tensor  # [agents, batch, count, features]
+    real: Tensor  # [agents, batch, count, 1]: 0 for padding
+
+
+class Sight(NamedTuple):
+    vector: Tensor  # [agents, batch, features]
+    sets: dict[str, Entities]
+    images: dict[str, Tensor]  # [agents, batch, channels, height, width]
+    legal: Tensor | None  # [agents, batch, actions]
+    present: Tensor | None  # [agents, batch, 1]; None if nobody is absent
+
+    def keep_present(self, x: Tensor) -> Tensor:
+        return x if self.present is None else x * self.present
+
+
+def is_pooled(block: Block, architecture: Architecture) -> bool:
+    return architecture.networks == "pooled" and block.count is not None
+
+
+def look(
+    role: Role, architecture: Architecture, seen: dict[str, Tensor], standard: Tensor
+) -> Sight:
+    """Prepare columns [agents, batch, numbers]. `standard` is [2, width]: mean and 1/deviation."""
+    raw = vector = seen["obs"]
+    if architecture.normalize and not __import__("os").environ.get("X_NOSTD"):
+        vector = ((raw - standard[0]) * standard[1]).clamp(-CLIP, CLIP)
+    sets = {}
+    if any(is_pooled(block, architecture) for block in role.blocks):
+        plain, start = [], 0
+        for block in role.blocks:
+            span, start = slice(start, start + block.width), start + block.width
+            if is_pooled(block, architecture):
+                sets[block.name] = _entities(block, raw[..., span], vector[..., span])
+            else:
+                plain.append(vector[..., span])
+        vector = plain[0] if len(plain) == 1 else torch.cat([*plain, vector[..., :0]], -1)
+    images = _images(role, seen["pixels"]) if "pixels" in seen else {}
+    return Sight(vector, sets, images, seen.get("legal"), seen.get("present"))
+
+
+def _entities(block: Block, raw: Tensor, standardised: Tensor) -> Entities:
+    """A row of zeros is padding, unless the entity is a single number."""
+    shape = (*raw.shape[:2], block.count or 0, block.features)
+    size = raw.reshape(shape).abs().sum(-1, keepdim=True)
+    real = size.sign() if block.features > 1 else torch.ones_like(size)
+    return Entities(standardised.reshape(shape), real)
+
+
+def _images(role: Role, pixels: Tensor) -> dict[str, Tensor]:
+    leaves = role.observations.images
+    images = {}
+    for leaf, flat in zip(leaves, pixels.split([leaf.size for leaf in leaves], -1), strict=True):
+        low, high = float(leaf.space.low.min()), float(leaf.space.high.max())
+        if high - low < 1e30:
+            flat = (flat - low) / (high - low) - 0.5
+        image = flat.unflatten(-1, (*leaf.space.shape, 1)[:3])
+        images[leaf.name] = image.permute(0, 1, *(2 + axis for axis in leaf.image_axes or ()))
+    return images

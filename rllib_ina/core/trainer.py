@@ -1,0 +1,252 @@
+"""The learning side of a team: it stores transitions, with advice, and runs updates on them."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map, tree_map_only
+
+from rllib_ina.core import scaling
+from rllib_ina.core.actor_critic import ActorCritic
+from rllib_ina.core.advice import best_advice
+from rllib_ina.core.policy import RolePolicy
+from rllib_ina.core.q_learning import QLearning
+from rllib_ina.core.replay import AdviceReplayBuffer, TeamReplayBuffer, Transitions
+from rllib_ina.core.rule import Rule
+from rllib_ina.core.settings import Settings, value_at
+from rllib_ina.core.sight import look
+from rllib_ina.core.team import AgentId, Columns, Team
+from rllib_ina.core.trainable import Reduce, Trainable, fresh_tensors
+from rllib_ina.core.update import Update
+
+RULES: dict[str, type[Rule]] = {"actor_critic": ActorCritic, "q_learning": QLearning}
+FADED = 1 / 256  # advice ends when its weight has decayed to this share
+
+
+@dataclass
+class Progress:
+    env_steps: int = 0
+    updates: int = 0
+    stage_steps: int = 0  # since the team last changed size
+    stage_updates: int = 0
+    owed: float = 0.0  # updates that the sampled steps have paid for
+    has_resized: bool = False
+    has_absences: bool = False
+
+
+class Trainer:
+    """`reduce` averages a tensor over the learners, of which this is number `rank`."""
+
+    def __init__(
+        self,
+        team: Team,
+        settings: Settings,
+        replay: TeamReplayBuffer | None = None,
+        *,
+        seed: int = 0,
+        frozen: frozenset[AgentId] = frozenset(),
+        backend: str | None = None,
+        reduce: Reduce | None = None,
+        rank: int = 0,
+    ) -> None:
+        self.team, self.settings, self.backend, self.rank = team, settings, backend, rank
+        self.replay = AdviceReplayBuffer(team) if replay is None else replay
+        self.device = device = self.replay.device
+        self.rule = RULES[settings.rule](team, settings, reduce)
+        self.progress = Progress()
+        self.seed = seed
+        self.policies = [RolePolicy(role, settings.architecture, device) for role in team.roles]
+        generator = torch.Generator().manual_seed(seed + team.size)
+        self.nets = [self._fresh_nets(r, generator) for r in range(len(team.roles))]
+        self.standardisers = [scaling.Standardiser(role.blocks, device) for role in team.roles]
+        self.rewards = [torch.zeros(3, 1, dtype=torch.float64, device=device) for _ in team.roles]
+        self.learns = [
+            torch.tensor(
+                [[a not in frozen] for a in role.agents[: p.network.copies]], device=device
+            )
+            for role, p in zip(team.roles, self.policies, strict=True)
+        ]
+        self.students: list[list[int]] = [[] for _ in team.roles]  # seats, where teachers remain
+        self.teachers = self.nets  # or a frozen copy of them
+        self._update: Update | None = None
+
+    def store(self, columns: list[Columns]) -> None:
+        """Add whole-team transitions to replay. They pay for the updates that `learn` makes."""
+        rows = [{k: torch.as_tensor(x, device=self.device) for k, x in c.items()} for c in columns]
+        progress, count = self.progress, len(columns[0]["reward"])
+        if not progress.has_absences and not all(
+            role["present"].all() and role["next_present"].all() for role in columns
+        ):
+            progress.has_absences, self._update = True, None
+        if self.settings.normalize:
+            self._measure(rows)
+        if self.advice_weight and any(self.students):
+            self._advise(rows)
+        self.replay.add(rows)
+        progress.env_steps += count
+        progress.stage_steps += count
+        ready = progress.stage_steps - self.settings.num_steps_sampled_before_learning_starts
+        progress.owed += min(count, max(ready, 0)) * self.settings.updates_per_step
+
+    def learn(self) -> list[dict[str, Tensor]]:
+        """Make the updates that are owed. Returns the last one's report for each role, if any."""
+        progress, settings = self.progress, self.settings
+        if not (updates := int(progress.owed + 1e-9)):
+            return []
+        update = self._prepare()
+        step_sizes = self._step_sizes(updates)
+        # Draws depend on the update count alone, so a resumed run repeats them.
+        generator = torch.Generator(self.device)
+        generator.manual_seed(hash((self.seed, self.rank, progress.updates)) % 2**63)
+        period = settings.target_network_update_freq * settings.updates_per_step
+        for index in range(updates):
+            packed = self.replay.sample(settings.train_batch_size_per_learner, generator)
+            sizes = [{name: steps[index] for name, steps in role.items()} for role in step_sizes]
+            reports = update(packed, sizes, self._gumbel(generator))
+            progress.updates += 1
+            if period and progress.updates // period > (progress.updates - 1) // period:
+                for net in (net for role in self.nets for net in role.values()):
+                    net.follow()
+        progress.owed -= updates
+        progress.stage_updates += updates
+        return [self._settle(r, report, updates) for r, report in enumerate(reports)]
+
+    @property
+    def advice_weight(self) -> float:
+        """β as it stands now."""
+        half_life = self.settings.advice_half_life
+        share = 0.5 ** (self.progress.stage_updates / half_life) if half_life else 1.0
+        return self.settings.advice_weight * share if share > FADED else 0.0
+
+    def freeze_teachers(self) -> None:
+        """Let the networks as they now are give the advice, whatever they learn later."""
+        self.teachers = [
+            {
+                name: Trainable(net.network, self.settings, tree_map(torch.clone, net.tensors))
+                for name, net in role.items()
+            }
+            for role in self.nets
+        ]
+
+    def refresh(self) -> None:
+        """Call after changing the statistics or students by hand."""
+        for policy, standardiser in zip(self.policies, self.standardisers, strict=True):
+            policy.tensors["standard"].copy_(standardiser.standard())
+        self._update = None
+
+    def get_state(self) -> dict[str, Any]:
+        """Everything but replay, as plain data."""
+        tensors = tree_map_only(Tensor, lambda x: x.cpu().numpy().copy(), self._tensors())
+        return {"tensors": tensors, "progress": asdict(self.progress), "students": self.students}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.progress, self.students = Progress(**state["progress"]), state["students"]
+        self.teachers = self.nets
+        if state["tensors"]["teachers"]:
+            self.freeze_teachers()
+        tree_map(lambda own, x: own.copy_(torch.tensor(x)), self._tensors(), state["tensors"])
+        self.refresh()
+
+    def _tensors(self) -> dict[str, Any]:
+        teachers = [] if self.teachers is self.nets else self.teachers
+        return {
+            "nets": [{name: net.tensors for name, net in role.items()} for role in self.nets],
+            "teachers": [{name: net.tensors for name, net in role.items()} for role in teachers],
+            "features": [standardiser.tensors for standardiser in self.standardisers],
+            "rewards": self.rewards,
+        }
+
+    def _fresh_nets(self, role: int, generator: torch.Generator) -> dict[str, Trainable]:
+        nets = {}
+        for name, network in self.rule.networks(role).items():
+            tensors = {k: x.to(self.device) for k, x in fresh_tensors(network, generator).items()}
+            if name == "policy":  # the policy acts on the very tensors that learn
+                for kind in ("average", "online"):
+                    tensors[kind] = self.policies[role].tensors[kind].copy_(tensors["online"])
+            nets[name] = Trainable(network, self.settings, tensors)
+        return nets
+
+    def _measure(self, rows: Transitions) -> None:
+        for r, role in enumerate(rows):
+            had_rewards = bool(scaling.reward_unit(self.rewards[r]))
+            reward, present = role["reward"].flatten(0, 1), role["present"].flatten(0, 1)
+            self.rewards[r].copy_(scaling.accumulate(self.rewards[r], reward, present))
+            if not had_rewards and (unit := scaling.reward_unit(self.rewards[r])):
+                self.nets[r][self.rule.value_network].tensors["value_scale"].copy_(unit)
+            # New statistics would change what a frozen agent does.
+            if self.learns[r].all() or not self.progress.updates:
+                self.standardisers[r].observe(role["obs"], role["present"])
+                self.policies[r].tensors["standard"].copy_(self.standardisers[r].standard())
+
+    def _advise(self, rows: Transitions) -> None:
+        by_agent = [{name: x.transpose(0, 1) for name, x in role.items()} for role in rows]
+        sights = [
+            look(policy.role, self.settings, seen, policy.tensors["standard"])
+            for policy, seen in zip(self.policies, by_agent, strict=True)
+        ]
+        actions = [role["action"] for role in by_agent]
+        for r, students in enumerate(self.students):
+            if students:
+                copies = range(self.policies[r].network.copies)
+                teachers = [copy for copy in copies if copy not in students] or [0]
+                action, value = best_advice(self.rule, self.teachers, r, teachers, sights, actions)
+                rows[r]["advised_action"] = action.transpose(0, 1)
+                rows[r]["advised_value"] = value.transpose(0, 1)
+
+    def _prepare(self) -> Update:
+        if self._update is None:
+            shared = [{"standard": policy.tensors["standard"]} for policy in self.policies]
+            for role, own, students in zip(self.team.roles, shared, self.students, strict=True):
+                if students and self.settings.advice_weight:
+                    own["advice_weight"] = torch.zeros(len(role.agents), 1, 1, device=self.device)
+            absences = self.progress.has_absences
+            self._update = Update(self.rule, self.nets, shared, self.replay, absences, self.backend)
+        for own, students in zip(self._update.shared, self.students, strict=True):
+            if "advice_weight" in own:
+                own["advice_weight"][students] = self.advice_weight
+        return self._update
+
+    def _step_sizes(self, updates: int) -> list[dict[str, tuple[Tensor, ...]]]:
+        """Adam's step for each network and update. After a resize, critics first learn alone."""
+        progress = self.progress
+        rates: dict[str, Any] = {
+            name: value_at(rate, progress.env_steps)
+            for name, rate in self.rule.learning_rates().items()
+        }
+        if progress.has_resized and "critic" in rates:
+            clock = torch.arange(updates, device=self.device) + progress.stage_updates
+            rates["policy"] *= (clock >= self.settings.critic_warmup)[:, None, None]
+        return [
+            {
+                name: net.step_sizes(rates[name] * learns, updates).unbind()
+                for name, net in nets.items()
+            }
+            for nets, learns in zip(self.nets, self.learns, strict=True)
+        ]
+
+    def _gumbel(self, generator: torch.Generator) -> dict[int, Tensor]:
+        batch = self.settings.train_batch_size_per_learner
+        return {
+            r: -torch.empty(len(role.agents), batch, 2 * role.actions.width, device=self.device)
+            .exponential_(generator=generator)
+            .log()
+            for r, role in enumerate(self.team.roles)
+            if role.actions.choices and self.settings.rule == "actor_critic"
+        }
+
+    def _settle(self, role: int, report: dict[str, Tensor], updates: int) -> dict[str, Tensor]:
+        """Move the slow averages after a run of updates, and put its report in return units."""
+        policy, values = self.nets[role]["policy"].tensors, self.nets[role][self.rule.value_network]
+        present = report.pop("present", torch.ones_like(report["q"]))
+        in_returns = {name: values.to_returns(x) for name, x in report.items()}
+        # A young network changes fast, so its average covers only the last tenth of its life.
+        rate = (10 / policy["age"]).clamp(self.settings.policy_averaging, 1)
+        policy["average"].lerp_(
+            policy["online"], ((1 - (1 - rate) ** updates) * self.learns[role]).float()
+        )
+        if self.settings.normalize:
+            floor = scaling.reward_unit(self.rewards[role])
+            rate = (1 - (1 - scaling.VALUE_RATE) ** updates) * self.learns[role][..., None]
+            scaling.track_values(values, report["target"], present, floor, rate, self.rule.reduce)
+        return in_returns | {"present": present}

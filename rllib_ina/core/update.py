@@ -1,0 +1,105 @@
+"""One update of the whole team: from packed replay rows to changed weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rllib_ina.core.compiled import compile_update
+from rllib_ina.core.replay import Packed, TeamReplayBuffer
+from rllib_ina.core.rule import Batch, Nets, Rule
+from rllib_ina.core.sight import look
+from rllib_ina.core.trainable import Trainable
+
+SEEN = ("obs", "pixels", "legal", "present")
+
+
+class Update:
+    """`shared` holds each role's "standard" and, while it has students, its "advice_weight"."""
+
+    def __init__(
+        self,
+        rule: Rule,
+        nets: Nets,
+        shared: list[dict[str, Tensor]],
+        replay: TeamReplayBuffer,
+        has_absences: bool,
+        backend: str | None,
+    ) -> None:
+        self.rule, self.nets, self.shared, self.backend = rule, nets, shared, backend
+        unread = set() if has_absences else {"present", "next_present"}
+        self.columns = [
+            {
+                name: column
+                for name, column in columns.items()
+                if name not in unread and ("advice_weight" in own or "advised" not in name)
+            }
+            for columns, own in zip(replay.columns, shared, strict=True)
+        ]
+        self._compiled: Callable[[Any], list[dict[str, Tensor]]] | None = None
+
+    def __call__(
+        self, packed: Packed, step_sizes: list[dict[str, Tensor]], gumbel: dict[int, Tensor]
+    ) -> list[dict[str, Tensor]]:
+        inputs = (packed, step_sizes, gumbel)
+        if self.backend is None:
+            return self._run(self.nets, self.shared, *inputs)
+        if self._compiled is None:
+            tensors = [{name: net.tensors for name, net in role.items()} for role in self.nets]
+            self._compiled = compile_update(
+                self._run_on, (tensors, self.shared), inputs, self.backend
+            )
+        return self._compiled(inputs)
+
+    def _run_on(self, state: Any, inputs: Any) -> list[dict[str, Tensor]]:
+        tensors, shared = state
+        nets = [
+            {name: Trainable(net.network, net.settings, own[name]) for name, net in role.items()}
+            for role, own in zip(self.nets, tensors, strict=True)
+        ]
+        return self._run(nets, shared, *inputs)
+
+    def _run(
+        self,
+        nets: Nets,
+        shared: list[dict[str, Tensor]],
+        packed: Packed,
+        step_sizes: list[dict[str, Tensor]],
+        gumbel: dict[int, Tensor],
+    ) -> list[dict[str, Tensor]]:
+        batches = [self._batch(r, packed, own, gumbel.get(r)) for r, own in enumerate(shared)]
+        reports = self.rule.update(nets, batches, step_sizes)
+        for role, batch, report in zip(nets, batches, reports, strict=True):
+            if batch.sight.present is not None:
+                report["present"] = batch.sight.present.clone()
+            if not self.rule.settings.target_network_update_freq:
+                for net in role.values():
+                    net.follow()
+        return reports
+
+    def _batch(
+        self, index: int, packed: Packed, shared: dict[str, Tensor], gumbel: Tensor | None
+    ) -> Batch:
+        role, settings = self.rule.team.roles[index], self.rule.settings
+        x = {name: column.by_agent(packed) for name, column in self.columns[index].items()}
+        if gumbel is not None:
+            x["gumbel"] = gumbel
+        if settings.sharing == "experience":  # every network takes every seat in turn
+            turns = range(max(len(role.agents) for role in self.rule.team.roles))
+            x = {name: torch.cat([c.roll(turn, 0) for turn in turns], 1) for name, c in x.items()}
+        sight, next_sight = (
+            look(role, settings, {k: x[when + k] for k in SEEN if k in x}, shared["standard"])
+            for when in ("", "next_")
+        )
+        return Batch(
+            sight,
+            x["action"],
+            x["reward"],
+            x["discount"],
+            next_sight,
+            x.get("advised_action"),
+            x.get("advised_value"),
+            shared.get("advice_weight"),
+            x.get("gumbel"),
+        )

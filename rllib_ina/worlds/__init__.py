@@ -1,0 +1,1 @@
+"""Users' environments: making, describing, stepping and scoring them. Imports no Ray."""
