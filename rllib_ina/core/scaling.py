@@ -25,9 +25,9 @@ class Standardiser:
 
     def __init__(self, blocks: tuple[Block, ...], device: str) -> None:
         self.blocks, self.device = blocks, device
-        # Rows: count, mean, variance, and the steps since the feature first varied.
+        # Rows: count, mean, variance, steps since the feature first varied, count of non-zeros.
         self.tensors = {
-            b.name: torch.zeros(4, b.features, dtype=torch.float64, device=device) for b in blocks
+            b.name: torch.zeros(5, b.features, dtype=torch.float64, device=device) for b in blocks
         }
 
     def observe(self, obs: Tensor, present: Tensor) -> None:
@@ -42,6 +42,7 @@ class Standardiser:
             if block.count is not None and block.features > 1:
                 weight = weight * x.any(-1, keepdim=True)
             stats[:3] = torch.where(unsettled, accumulate(stats[:3], x, weight), stats[:3])
+            stats[4] += (weight * (x != 0)).sum(0) * unsettled
             stats[3] += len(obs) * _varies(stats)
 
     def standard(self) -> Tensor:
@@ -49,7 +50,8 @@ class Standardiser:
         parts = [torch.zeros(2, 0, device=self.device)]
         for block in self.blocks:
             stats = self.tensors[block.name]
-            gain = torch.where(_varies(stats), stats[2].rsqrt(), 0)
+            # A sparse feature is scaled by its size when it is on, or rare events would shout.
+            gain = torch.where(_varies(stats), (stats[2] * stats[0] / stats[4]).rsqrt(), 0)
             entities = 1 if block.count is None else block.count
             parts.append(torch.stack([stats[1], gain]).float().repeat(1, entities))
         return torch.cat(parts, 1)

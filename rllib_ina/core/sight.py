@@ -37,7 +37,7 @@ def look(
 ) -> Sight:
     """Prepare columns [agents, batch, numbers]. `standard` is [2, width]: mean and 1/deviation."""
     raw = vector = seen["obs"]
-    if architecture.normalize and not __import__("os").environ.get("X_NOSTD"):
+    if architecture.normalize:
         vector = ((raw - standard[0]) * standard[1]).clamp(-CLIP, CLIP)
     sets = {}
     if any(is_pooled(block, architecture) for block in role.blocks):

@@ -1,9 +1,10 @@
 """A trained team on its own: it acts, saves and loads with neither Ray nor pickle."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from itertools import cycle
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,13 @@ from safetensors.torch import save_file
 
 from rllib_ina.core import files
 from rllib_ina.core.errors import InputError, nearest
-from rllib_ina.core.networks import IDENTITY
 from rllib_ina.core.policy import RolePolicy
+from rllib_ina.core.recast import recast
 from rllib_ina.core.settings import Architecture
-from rllib_ina.core.sight import is_pooled
-from rllib_ina.core.stack import views, widen
-from rllib_ina.core.team import AgentId, Role, Team, stem
+from rllib_ina.core.team import AgentId, Team, stem
 
 WEIGHTS = "team.safetensors"
-KEPT_SHAPES = 64  # policies kept for teams of other sizes
+_recast = lru_cache(maxsize=64)(recast)
 
 
 class TrainedTeam:
@@ -32,7 +31,7 @@ class TrainedTeam:
         self, team: Team, policies: list[RolePolicy], env_steps: int, origin: dict[str, Any]
     ) -> None:
         self.team, self.policies, self.env_steps, self.origin = team, policies, env_steps, origin
-        self._recast: dict[tuple, RolePolicy] = {}
+        self._by_role = {policy.role.name: policy for policy in policies}
 
     @property
     def agent_ids(self) -> list[AgentId]:
@@ -47,21 +46,18 @@ class TrainedTeam:
             return self.act([observations], [infos])[0]
         infos = infos or [None] * len(observations)
         actions: list[dict[AgentId, Any]] = [dict.fromkeys(world) for world in observations]
-        for policy, agents in self._cast(observations):
+        for policy in self._cast(observations):
             role, seen = policy.role, policy.role.blank(len(observations))
             seats = [
                 (row, seat, agent)
-                for seat, agent in enumerate(role.agents)
-                if agent in agents
                 for row, world in enumerate(observations)
+                for seat, agent in enumerate(role.agents)
                 if agent in world
             ]
             for row, seat, agent in seats:
-                try:
+                with _blaming(agent):
                     info = (infos[row] or {}).get(agent)
                     role.write(seen, (row, seat), observations[row][agent], info, any_size=True)
-                except InputError as error:
-                    raise InputError(f"Agent {agent!r} cannot act: {error}.") from None
             if not np.isfinite(seen["obs"]).all():
                 agent = role.agents[np.argwhere(~np.isfinite(seen["obs"]))[0, 1]]
                 raise InputError(f"Agent {agent!r} cannot act: its observation is not finite.")
@@ -70,15 +66,22 @@ class TrainedTeam:
                 actions[row][agent] = chosen[row, seat]
         return actions
 
-    def policies_for(self, team: Team) -> list[RolePolicy]:
-        """The policies for each role of a team, which may be of a size that never trained."""
-        own = {policy.role.name: policy for policy in self.policies}
-        for role in team.roles:
-            if role.name not in own or role.action_space != own[role.name].role.action_space:
-                raise InputError(
-                    f"The team never trained for {role.agents[0]!r}'s role or actions."
-                )
-        return [self._policy_as(own[role.name], role) for role in team.roles]
+    def role_name(self, agent: AgentId) -> str:
+        """An agent's role. One that never trained has the role of those with ids like its own."""
+        seats = self.team.seats
+        if agent in seats:
+            return self.team.roles[seats[agent][0]].name
+        alike = {r for other, (r, _) in seats.items() if stem(other) == stem(agent)}
+        if len(alike) != 1:
+            raise InputError(f"The team has no role for {agent!r}.{nearest(agent, seats)}")
+        return self.team.roles[alike.pop()].name
+
+    def policy_for(self, agents: tuple[AgentId, ...], width: int) -> RolePolicy:
+        """The policy for agents of one role, in these seats, who observe `width` numbers."""
+        trained = self._by_role[self.role_name(agents[0])]
+        if (agents, width) == (trained.role.agents, trained.role.width):
+            return trained
+        return _recast(trained, agents, width)
 
     def save(self, folder: Path) -> None:
         description = json.dumps(
@@ -100,82 +103,26 @@ class TrainedTeam:
         save_file(tensors, folder / WEIGHTS, {"description": description})
         (folder / files.DESCRIPTION).write_text(description, encoding="utf-8")
 
-    def _cast(self, worlds: list[Mapping]) -> list[tuple[RolePolicy, dict[AgentId, Any]]]:
-        """Sort the agents into roles, and find the policy that fits each role's observations."""
-        members: dict[int, dict[AgentId, Any]] = {}
-        for world in worlds:
-            for agent, observation in world.items():
-                members.setdefault(self._role_of(agent), {})[agent] = observation
-        cast = []
-        for r, agents in members.items():
-            policy, (first, observation) = self.policies[r], next(iter(agents.items()))
-            role = policy.role
-            try:
-                extra = len(role.observations.features(observation, any_size=True)) - role.width
-            except InputError as error:
-                raise InputError(f"Agent {first!r} cannot act: {error}.") from None
+    def _cast(self, worlds: list[Mapping]) -> Iterator[RolePolicy]:
+        """A policy for each role that has agents in `worlds`."""
+        seen = {agent: observation for world in worlds for agent, observation in world.items()}
+        members: dict[str, list[AgentId]] = {}
+        for agent in seen:
+            members.setdefault(self.role_name(agent), []).append(agent)
+        for name, agents in members.items():
+            role = self._by_role[name].role
+            with _blaming(agents[0]):
+                width = len(role.observations.features(seen[agents[0]], any_size=True))
             strangers = tuple(agent for agent in agents if agent not in self.team.seats)
-            if extra or strangers:
-                step = sum(block.per_size * block.features for block in role.blocks)
-                if extra and (not step or extra % step):
-                    raise InputError(
-                        f"Agent {first!r} cannot act: its observation has {role.width + extra} "
-                        f"numbers, which fits no team size. It trained on {role.width}."
-                    )
-                blocks = tuple(block.grown(extra // (step or 1)) for block in role.blocks)
-                role = replace(role, agents=role.agents + strangers, blocks=blocks)
-                policy = self._policy_as(policy, role)
-            cast.append((policy, agents))
-        return cast
+            yield self.policy_for(role.agents + strangers, width)
 
-    def _role_of(self, agent: AgentId) -> int:
-        if agent in self.team.seats:
-            return self.team.seats[agent][0]
-        alike = {r for other, (r, _) in self.team.seats.items() if stem(other) == stem(agent)}
-        if len(alike) != 1:
-            raise InputError(
-                f"The team has no role for {agent!r}.{nearest(agent, self.team.agents)}"
-            )
-        return alike.pop()
 
-    def _policy_as(self, trained: RolePolicy, role: Role) -> RolePolicy:
-        """A trained policy for other agents and entity counts. Strangers take after it in turn."""
-        was, architecture = trained.role, trained.architecture
-        if (role.agents, role.blocks) == (was.agents, was.blocks):
-            return trained
-        if (key := (role.name, role.agents, role.blocks)) in self._recast:
-            return self._recast[key]
-        shapes = [
-            [(b.name, b.features if is_pooled(b, architecture) else b.width) for b in each.blocks]
-            for each in (was, role)
-        ]
-        if shapes[0] != shapes[1]:
-            raise InputError(
-                f"{role.agents[0]!r} observes {role.width} numbers and trained on {was.width}. "
-                'Only networks="pooled" with a layout of sets plays a size that it never trained on.'
-            )
-        policy = RolePolicy(role, architecture)
-        models = cycle(range(len(was.agents)))
-        seats = [was.agents.index(a) if a in was.agents else next(models) for a in role.agents]
-        known, own = trained.tensors["average"], policy.tensors["average"]
-        if trained.network.shared:
-            own.copy_(widen(known, trained.network.layers, policy.network.layers, own))
-            views(policy.network.layers, own)[IDENTITY][0][:] = trained.average[IDENTITY][0][
-                :, seats
-            ]
-        else:
-            own.copy_(known[seats])
-        widths = [[block.width for block in each.blocks] for each in (was, role)]
-        parts = (
-            p.tensors["standard"].split(w, 1)
-            for p, w in zip((trained, policy), widths, strict=True)
-        )
-        for block, old, new in zip(role.blocks, *parts, strict=True):
-            if old.numel() and new.numel():
-                new.copy_(old[:, : block.features].repeat(1, block.count or 1))
-        if len(self._recast) >= KEPT_SHAPES:
-            self._recast.clear()
-        return self._recast.setdefault(key, policy)
+@contextmanager
+def _blaming(agent: AgentId) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"Agent {agent!r} cannot act: {error}.") from None
 
 
 def load_team(path: str | PathLike) -> TrainedTeam:

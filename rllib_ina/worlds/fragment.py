@@ -24,6 +24,7 @@ class Fragment:
     steps: int
     steps_by_agent: np.ndarray
     transitions: list[Columns] = field(default_factory=list)
+    terminated: np.ndarray | None = None  # of scored episodes: those that beat the time limit
 
     def env_steps(self) -> int:
         return self.steps

@@ -83,14 +83,15 @@ class Sampler:
     def score(self, play: Play, seeds: np.ndarray) -> Fragment:
         """Play one whole episode for each seed. Results are in the order of the seeds."""
         returns, lengths = np.zeros((len(seeds), len(self.team.agents))), np.zeros(len(seeds), int)
-        by_agent = np.zeros(len(self.team.agents), int)
+        by_agent, terminated = np.zeros(len(self.team.agents), int), np.zeros(len(seeds), bool)
         for episodes, step in self.episodes(play, seeds):
             playing = episodes < len(seeds)
             returns[episodes[playing]] += step.outcome.rewards[playing]
             lengths[episodes[playing]] += 1
+            terminated[episodes[playing]] = step.outcome.terminated[playing].any(1)
             for places, seen in zip(self.team.places, step.seen, strict=True):
                 by_agent[places] += seen["present"][playing].sum((0, 2), int)
-        return Fragment(returns, lengths, int(lengths.sum()), by_agent)
+        return Fragment(returns, lengths, int(lengths.sum()), by_agent, [], terminated)
 
     def episodes(self, play: Play, seeds: np.ndarray) -> Iterator[tuple[np.ndarray, Step]]:
         """Yield each step, and which of `seeds` each world plays: past the end if it is idle."""
@@ -98,10 +99,8 @@ class Sampler:
         starting, started = episodes.copy(), self.worlds.count
         self._seeds[:] = -1
         while (playing := episodes < len(seeds)).any():
-            if self.worlds.ages.max() == 0 and isinstance(self.worlds, BatchedWorlds):
-                self.worlds.reset(starting, starting)  # a batch steps its idle worlds too
-            if len(starting := starting[playing[starting]]):
-                self.worlds.reset(starting, seeds[episodes[starting]])
+            if len(starting):  # an idle world starts too, since a batch steps all its worlds
+                self.worlds.reset(starting, seeds[episodes[starting] % len(seeds)])
             step = self._step(play, playing)
             yield episodes, step
             starting = np.flatnonzero(step.outcome.ended & playing)

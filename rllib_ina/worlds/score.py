@@ -1,9 +1,13 @@
 """Scoring a trained team on fresh episodes, without Ray."""
 
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from rllib_ina.core.errors import InputError
 from rllib_ina.core.team import Team
 from rllib_ina.core.trained import TrainedTeam
 from rllib_ina.worlds.baselines import Play
@@ -21,12 +25,31 @@ def episode_seeds(episodes: int, seed: int) -> np.ndarray:
 
 
 def cast(trained: TrainedTeam, source: Source, size: int | None) -> tuple[Team, Play]:
-    """The environment's team at `size`, and the trained team's way to play it."""
-    team = describe(source, size)
-    if team.size != trained.team.size:
+    """The environment's team at `size`, and the trained team's way to play it.
+
+    The saved team knows its own roles and layout, so the user need not give them again.
+    """
+    team = describe(replace(source, roles=trained.role_name, layout=None), size)
+    if size and size != trained.team.size and team.agents == trained.team.agents:
         check_resize(source, trained.team, team)
-    policies = trained.policies_for(team)
+    policies = [trained.policy_for(role.agents, role.observations.width) for role in team.roles]
+    roles = []
+    for role, policy in zip(team.roles, policies, strict=True):
+        if role.action_space != policy.role.action_space:
+            raise InputError(
+                f"{role.agents[0]!r} acts in {role.action_space} here, and trained on "
+                f"{policy.role.action_space}."
+            )
+        roles.append(replace(role, blocks=policy.role.blocks))
+    team = replace(team, roles=tuple(roles))
     return team, lambda seen: [p.act(own) for p, own in zip(policies, seen, strict=True)]
+
+
+def newcomers(trained: TrainedTeam, team: Team) -> list[int]:
+    """The places of the agents that never trained or, if there are none, that joined last."""
+    joined = [trained.team.agents[place] for place in trained.origin.get("newcomers", ())]
+    joined = [agent for agent in team.agents if agent not in trained.team.seats] or joined
+    return [place for place, agent in enumerate(team.agents) if agent in joined]
 
 
 def score(
@@ -37,3 +60,17 @@ def score(
     random = np.random.default_rng(seed)
     with closing(Sampler(source, size, team, worlds=worlds, random=random)) as sampler:
         return sampler.score(play, episode_seeds(episodes, seed))
+
+
+def summary(played: Fragment, newcomers: Sequence[int] = ()) -> dict[str, Any]:
+    """The figures of scored episodes. `newcomers` are places in the environment's order."""
+    per_agent, episodes = played.returns.mean(1), len(played.returns)
+    return {
+        "episodes": episodes,
+        "return_per_agent": float(per_agent.mean()),
+        "standard_error": float(per_agent.std() / np.sqrt(max(1, episodes - 1))),
+        "newcomer_return": float(played.returns[:, newcomers].mean()) if newcomers else None,
+        "episode_length": float(played.lengths.mean()),
+        "episode_length_deviation": float(played.lengths.std()),
+        "terminated_share": float(np.mean(played.terminated)),  # type: ignore[arg-type]
+    }

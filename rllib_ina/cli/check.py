@@ -1,0 +1,38 @@
+"""`rllib-ina check`."""
+
+from argparse import Namespace
+
+from rllib_ina.cli.environment import source_from
+from rllib_ina.core.layout import show
+from rllib_ina.core.team import Role
+from rllib_ina.worlds.check import check_sizes, try_team
+
+STEPS = 50
+
+
+def run(options: Namespace) -> None:
+    source, sizes = source_from(options), options.team or [None]
+    teams = check_sizes(source, sizes[0], sizes[1:])
+    for size, team in zip(sizes, teams, strict=True):
+        try_team(source, size, STEPS)
+        print(f"Size {team.size}: {len(team.agents)} agents")
+        for role in team.roles:
+            print(*_lines(role), sep="\n")
+    discrete = all(role.actions.choices for role in teams[0].roles)
+    grows = (
+        " and change size as given"
+        if len(teams) > 1
+        else ". Give two sizes in --team to check growth"
+    )
+    print(f"{source.name} can train with {'team-dqn' if discrete else 'maddpg-ina'}{grows}.")
+
+
+def _lines(role: Role) -> list[str]:
+    agents = [str(agent) for agent in role.agents]
+    images = [f"image {leaf.name} {leaf.space.shape}" for leaf in role.observations.images]
+    mask = f", masked in its {'info' if role.mask_in_info else 'observation'}" * role.masked
+    return [
+        f"  role {role.name}: {', '.join(agents if len(agents) < 5 else [agents[0], '…', agents[-1]])}",
+        f"    sees  {', '.join(filter(None, [show(role.blocks), *images]))}",
+        f"    acts  {role.action_space}{mask}",
+    ]

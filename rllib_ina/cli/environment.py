@@ -1,0 +1,52 @@
+"""The environment that a command's options describe."""
+
+import pkgutil
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rllib_ina.cli.folder import RunFolder
+from rllib_ina.core.errors import InputError
+from rllib_ina.worlds.source import Source
+
+if TYPE_CHECKING:
+    from rllib_ina.core.trained import TrainedTeam
+
+
+def source_from(options: Namespace) -> Source:
+    layout, roles = (_resolve(flag, getattr(options, flag)) for flag in ("layout", "roles"))
+    return Source(options.env, dict(options.env_arg), options.size_key, layout, roles)
+
+
+def checkpoint_in(path: Path) -> Path:
+    """A run's folder stands for its last team."""
+    path = path.expanduser()
+    return (RunFolder(path).last_checkpoint() if RunFolder(path).exists() else None) or path
+
+
+def load_with_source(options: Namespace) -> tuple["TrainedTeam", Source, int | None]:
+    """The saved team, the environment that it trained on, and the size to play. Options win."""
+    from rllib_ina.core.trained import load_team
+
+    trained = load_team(checkpoint_in(options.checkpoint))
+    origin, given = trained.origin, source_from(options)
+    for key, flag in {"env": "--env", "env_config": "--env-arg", "size_key": "--size-key"}.items():
+        if key not in origin and not getattr(given, key):
+            raise InputError(
+                f"{options.checkpoint} could not store its {key}, which is not plain data. Give {flag}."
+            )
+    source = replace(
+        given,
+        env=given.env or origin["env"],
+        env_config={**origin.get("env_config", {}), **given.env_config},
+        size_key=given.size_key or origin["size_key"],
+    )
+    return trained, source, options.team or origin["size"]
+
+
+def _resolve(flag: str, name: str | None) -> Any:
+    try:
+        return name and pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"--{flag} {name} cannot be loaded: {error}.") from error

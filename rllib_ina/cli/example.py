@@ -1,0 +1,29 @@
+"""The command line of a script in `tuned_examples/`."""
+
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from rllib_ina.cli import values
+from rllib_ina.cli.main import add_run_options, add_scoring_options
+from rllib_ina.cli.plan import make_plan
+from rllib_ina.cli.training import train
+from rllib_ina.core.errors import InputError
+
+
+def run_example(methods: dict[str, Any], sizes: list[int], steps: list[int]) -> None:
+    """Train one of `methods`, which are configs by name, through `sizes`. Flags override all three."""
+    parser = ArgumentParser(description=sys.modules["__main__"].__doc__, allow_abbrev=False)
+    parser.add_argument("--method", choices=methods, default=next(iter(methods)))
+    parser.add_argument("--team", type=values.counts, default=sizes, metavar="N[,N…]")
+    parser.add_argument("--steps", type=values.counts, metavar="N[,N…]", help=f"default: {steps}")
+    add_run_options(parser)
+    add_scoring_options(parser)
+    options = parser.parse_args()
+    config = methods[options.method].team(size=options.team[0])
+    config.torch_compile_learner = None  # the run's length decides
+    budget = options.steps or (steps + steps[-1:] * len(options.team))[: len(options.team)]
+    try:
+        sys.exit(train(make_plan(config, options.method, options.team, budget, options)))
+    except InputError as error:
+        parser.error(str(error))

@@ -1,0 +1,25 @@
+"""`rllib-ina export`."""
+
+from argparse import Namespace
+
+from rllib_ina.cli.environment import checkpoint_in
+from rllib_ina.cli.extras import needs
+from rllib_ina.core import files
+from rllib_ina.core.errors import InputError
+from rllib_ina.core.trained import load_team
+
+
+def run(options: Namespace) -> None:
+    out = options.out.expanduser()
+    if options.onnx:
+        needs("onnx", "onnx", "onnxscript")
+    if (out / files.DESCRIPTION).exists():
+        raise InputError(f"{out} already holds a team. Choose another --out.")
+    trained = load_team(checkpoint_in(options.checkpoint))
+    with files.staged(out) as staging:
+        trained.save(staging)
+        if options.onnx:
+            from rllib_ina.core.onnx_export import export_onnx
+
+            export_onnx(trained, staging / "team.onnx")
+    print(f"Wrote {out}")

@@ -1,0 +1,183 @@
+"""The `rllib-ina` command. Each subcommand's module loads only when it is called."""
+
+import os
+import sys
+from argparse import ArgumentParser
+from importlib import import_module
+from pathlib import Path
+
+from rllib_ina.cli import values
+from rllib_ina.core.errors import InputError
+
+ALGORITHMS = {
+    "maddpg-ina": "MADDPGINAConfig",
+    "maddpg": "MADDPGConfig",
+    "dyma-cl": "DyMACLConfig",
+    "team-dqn": "TeamDQNConfig",
+}
+ENV_HELP = 'a PettingZoo id such as ina/box_pushing-v0, or "module:callable"'
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    sys.path.append(os.getcwd())  # so that "module:callable" finds the user's own files
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    try:
+        return import_module(f"rllib_ina.cli.{options.command}").run(options) or 0
+    except (InputError, OSError) as error:
+        print(f"rllib-ina: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="rllib-ina", description="Train a team, add agents, and carry on.")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    train = command("train", "train a team, growing it through the given sizes")
+    train.add_argument("env", help=ENV_HELP)
+    add_training_options(train)
+    train.add_argument(
+        "--algo", choices=ALGORITHMS, help="default: team-dqn for discrete actions, else maddpg-ina"
+    )
+    train.add_argument("--paper", action="store_true", help="use the published method and settings")
+    add_run_options(train)
+    train.add_argument(
+        "--from", dest="start", type=Path, metavar="CHECKPOINT", help="start from a saved team"
+    )
+    train.add_argument("--address", help="the Ray cluster to run on (default: start one here)")
+    for flag, meaning in {
+        "--runners": "remote environment runners",
+        "--envs-per-runner": "environments on each runner",
+        "--learners": "remote learners",
+    }.items():
+        train.add_argument(flag, type=values.count_or_zero, metavar="N", help=meaning)
+    for role in ("learner", "runner"):
+        train.add_argument(
+            f"--gpus-per-{role}", type=float, metavar="X", help=f"GPUs for each {role}"
+        )
+
+    check = command("check", "say whether an environment can train and grow")
+    check.add_argument("env", help=ENV_HELP)
+    check.add_argument("--team", type=values.counts, metavar="N[,N…]", help="the sizes to check")
+    add_environment_options(check)
+
+    evaluate = command("eval", "score a trained team on fresh episodes")
+    add_playing_options(evaluate)
+    evaluate.add_argument(
+        "--episodes", type=values.count, help="default: 1,000 or more on ina/ tasks, else 100"
+    )
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+
+    render = command("render", "film a trained team")
+    add_playing_options(render)
+    render.add_argument("--episodes", type=values.count, default=3, help="default: 3")
+    render.add_argument("--fps", type=values.count, help="default: the environment's own rate")
+    render.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .gif or .mp4")
+
+    export = command("export", "write a team for deployment")
+    export.add_argument(
+        "checkpoint", type=Path, help="a checkpoint, or a run's folder for its last team"
+    )
+    export.add_argument("--out", type=Path, required=True, metavar="DIR")
+    export.add_argument("--onnx", action="store_true", help="write team.onnx too")
+
+    compare = command("compare", "answer whether growing paid, over methods and seeds")
+    compare.add_argument(
+        "targets", nargs="+", metavar="ENV|RUN", help="an environment to train on, or finished runs"
+    )
+    add_training_options(compare)
+    compare.add_argument(
+        "--methods",
+        metavar="M[,M…]",
+        help="each is ALGO, ALGO+paper, scratch or ALGO+scratch (default: the default algorithm, and scratch)",
+    )
+    compare.add_argument("--seeds", type=values.count, default=3, metavar="N", help="default: 3")
+    compare.add_argument(
+        "--threshold", type=float, help="the return to time (default: scratch's final score)"
+    )
+    compare.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="run again to resume"
+    )
+    return top
+
+
+def add_environment_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--size-key", metavar="KEY", help="the argument that sizes the team (default: n_agents)")
+    add("--layout", metavar="module:callable", help="from a size to the blocks of an observation")
+    add("--roles", metavar="module:callable", help="from an agent's id to its role")
+    add(
+        "--env-arg",
+        type=values.assignment,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an argument for the environment",
+    )
+
+
+def add_training_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--team", type=values.counts, metavar="N[,N…]", help="the team's sizes, in order")
+    add(
+        "--steps",
+        type=values.counts,
+        metavar="N[,N…]",
+        help="environment steps for each size (default: each ina/ task's own, else 200k)",
+    )
+    add_environment_options(parser)
+    add(
+        "--set",
+        type=values.assignment,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any setting of the config",
+    )
+    add_scoring_options(parser)
+
+
+def add_scoring_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--episodes", type=values.count, help="that score each size (default: as for eval)")
+    add(
+        "--evals",
+        type=values.count_or_zero,
+        metavar="N",
+        help="also score at the start of each stage and N times in it",
+    )
+    add(
+        "--eval-episodes",
+        type=values.count,
+        metavar="N",
+        help="for each of those (default: 200 on ina/ tasks, else 20)",
+    )
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--seed", type=values.count_or_zero, help="default: drawn at random, and saved with the run"
+    )
+    add("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    add("--resume", action="store_true", help="carry on the run in --out")
+
+
+def add_playing_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "checkpoint", type=Path, help="a checkpoint, an export, or a run's folder for its last team"
+    )
+    add("--team", type=values.count, metavar="N", help="play another size")
+    add("--seed", type=values.count_or_zero, default=0, help="of the episodes")
+    add("--env", help="default: the environment that it trained on")
+    add_environment_options(parser)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
