@@ -1,0 +1,162 @@
+"""A comparison in words: the answer to "did growing pay?", and the cells of its table."""
+
+import math
+from collections.abc import Callable
+
+from rllib_ina.cli.compare.estimates import Estimate, estimate
+from rllib_ina.cli.compare.statistics import Comparison, Figures, Saving, Timing
+
+FEWEST_SEEDS = 3  # for any answer
+ENOUGH_SEEDS = 5  # for a plain yes or no
+Show = Callable[[float], str]
+
+
+def answers(comparison: Comparison) -> list[str]:
+    """One for each method that grew."""
+    size, baseline = comparison.size, comparison.baseline
+    grown = [method for method in comparison.methods if method.grew]
+    if not grown:
+        return [f"These runs cannot say: none of them grew to a team of {size}."]
+    if not baseline:
+        return [f"These runs cannot say: none of them trained a team of {size} from scratch."]
+    return [_answer(method, baseline, comparison) for method in grown]
+
+
+def cautions(comparisons: list[Comparison]) -> list[str]:
+    methods = [method for comparison in comparisons for method in comparison.methods]
+    seeds = {len(method.runs) for method in methods}
+    possible = {
+        f"With fewer than {ENOUGH_SEEDS} seeds, bootstrap intervals come out too narrow. "
+        "Run more before you publish.": max(seeds) > 1 and min(seeds) < ENOUGH_SEEDS,
+        "Some runs have no scores on the way, so their jump start and steps to the threshold are "
+        "unknown, and the curves show training returns. Train with --evals 10.": any(
+            not run.watched for method in methods for run in method.runs
+        ),
+        "A seed that never reached the threshold counts as its whole run, which gives the bounds "
+        "marked ≥ and ≤. A lower --threshold may time every seed.": any(
+            method.timing and not method.timing.complete for method in methods
+        ),
+        "marl-eval needs as many seeds of each method, and these differ.": len(seeds) > 1,
+    }
+    return [caution for caution, applies in possible.items() if applies]
+
+
+def table(comparison: Comparison) -> dict[str, list[str]]:
+    """For each figure that some method has, a cell for each method."""
+    score, threshold = _score_format(comparison), comparison.threshold
+    goal = "" if threshold is None else score(threshold)
+
+    def signed(value: float) -> str:
+        return "+" * (value > 0) + score(value)
+
+    rows: dict[str, Callable[[Figures], str | None]] = {
+        "Team": lambda x: ", ".join(map(str, x.runs[0].plan["sizes"])),
+        "Seeds": lambda x: str(len(x.runs)),
+        "Steps in a run": lambda x: _steps(x.steps),
+        "Final score": lambda x: _cell(x.final, score),
+        "Gain over scratch": lambda x: x.gain and _cell(x.gain, signed),
+        "First score": lambda x: x.first and _cell(x.first, score),
+        "Jump start": lambda x: x.jump_start and _cell(x.jump_start, signed),
+        f"Seeds that reached {goal}": lambda x: x.timing and f"{x.timing.reached} of {len(x.runs)}",
+        "Steps to it, in all": lambda x: x.timing and _timed(x.timing, x.timing.in_all),
+        "Steps to it, since growth": lambda x: (
+            _timed(x.timing, x.timing.since_growth) if x.timing and x.grew else None
+        ),
+        "Steps saved, in all": lambda x: x.saving and _saved(x, x.saving, x.saving.in_all),
+        "Steps saved, since growth": lambda x: (
+            x.saving and _saved(x, x.saving, x.saving.since_growth)
+        ),
+    }
+    cells = {name: [cell(x) or "" for x in comparison.methods] for name, cell in rows.items()}
+    return {name: row for name, row in cells.items() if any(row)}
+
+
+def _answer(method: Figures, baseline: Figures, comparison: Comparison) -> str:
+    score, gain, saving = _score_format(comparison), method.gain, method.saving
+    assert gain and comparison.threshold is not None
+    # A better score bought with more steps is no evidence, and nor is a bound on the wrong side.
+    higher = gain.low > 0 and method.steps <= baseline.steps
+    lower = gain.high < 0 and method.steps >= baseline.steps
+    sooner = bool(saving and saving.in_all.low > 0 and not saving.at_most)
+    later = bool(saving and saving.in_all.high < 0 and not saving.at_least)
+    seeds = min(len(method.runs), len(baseline.runs))
+    sure = seeds >= ENOUGH_SEEDS
+    verdict = {
+        (True, False): "Yes" if sure else f"Probably, on only {seeds} seeds",
+        (False, True): "No" if sure else f"Probably not, on only {seeds} seeds",
+        (True, True): "In part" if sure else f"Perhaps in part, on only {seeds} seeds",
+        (False, False): f"Unclear, on {seeds} seeds",
+    }[higher or sooner, lower or later]
+    if seeds < FEWEST_SEEDS:
+        verdict = f"Too few seeds to tell ({seeds})"
+    ours, theirs = (f" after {_steps(x.steps)} steps" for x in (method, baseline))
+    ends = (
+        f"{method.name} ended at {score(method.final.value)}{ours * (ours != theirs)}, and "
+        f"{baseline.name} at {score(baseline.final.value)}{theirs * (ours != theirs)}"
+        + ", a gap within the seeds' spread"
+        * (gain.low <= 0 <= gain.high)
+    )
+    return f"{verdict}: {ends}.{_race(method, baseline, score(comparison.threshold))}"
+
+
+def _race(method: Figures, baseline: Figures, goal: str) -> str:
+    """Which reached the threshold first."""
+    ours, theirs, saving = method.timing, baseline.timing, method.saving
+    if not (ours and theirs and saving):
+        return ""
+    opening = f" To reach {goal}, the grown team took"
+    if not (ours.complete and theirs.complete):
+        reached = (
+            f" The grown team reached {goal} in {ours.reached} of {len(method.runs)} seeds, and "
+            f"the team from scratch in {theirs.reached} of {len(baseline.runs)}."
+        )
+        if not (saving.known and ours.reached):
+            return reached
+        opening = f"{reached} The grown team took"
+
+    def margin(saved: Estimate) -> str:
+        sooner = saved.value >= 0
+        bound = "at least " if saving.at_least == sooner else "at most "
+        return (
+            bound * (saving.at_least or saving.at_most)
+            + f"{_steps(abs(saved.value))} {'fewer' if sooner else 'more'} steps"
+            + " (within the seeds' spread)" * (saved.low <= 0 <= saved.high)
+        )
+
+    return (
+        f"{opening} {margin(saving.in_all)} counting the smaller teams' training, and "
+        f"{margin(saving.since_growth)} counting from the growth."
+    )
+
+
+def _timed(timing: Timing, steps: list[int]) -> str:
+    if not timing.reached:
+        return "never reached"
+    return "≥ " * (not timing.complete) + _cell(estimate(steps), _steps)
+
+
+def _saved(method: Figures, saving: Saving, steps: Estimate) -> str:
+    if method.timing and not method.timing.reached:
+        return "never reached"
+    if not saving.known:
+        return "unknown"
+    return "≥ " * saving.at_least + "≤ " * saving.at_most + _cell(steps, _steps)
+
+
+def _cell(figure: Estimate, show: Show) -> str:
+    interval = "" if math.isnan(figure.low) else f" [{show(figure.low)}, {show(figure.high)}]"
+    return show(figure.value) + interval
+
+
+def _score_format(comparison: Comparison) -> Show:
+    """As many decimals for every score as give the largest final score three digits, or one."""
+    largest = max(abs(method.final.value) for method in comparison.methods) or 1
+    decimals = max(1, 2 - math.floor(math.log10(largest)))
+    return lambda value: f"{value:z.{decimals}f}"
+
+
+def _steps(steps: float) -> str:
+    """Three digits: 950, 12.5k, 1.28M."""
+    rounded = float(f"{steps:.3g}")
+    unit, suffix = (1e6, "M") if abs(rounded) >= 1e6 else (1e3, "k")
+    return f"{rounded / unit:g}{suffix}" if abs(rounded) >= 1e3 else f"{rounded:z.0f}"
