@@ -3,8 +3,9 @@
 from typing import Any, ClassVar
 
 from rllib_ina.core.replay import TeamReplayBuffer
+from rllib_ina.core.settings import defaults
 from rllib_ina.rllib.algorithm import TeamAlgorithm
-from rllib_ina.rllib.config import TeamConfig
+from rllib_ina.rllib.config import COMMON_DEFAULTS, TeamConfig
 
 
 class MADDPGConfig(TeamConfig):
@@ -12,33 +13,9 @@ class MADDPGConfig(TeamConfig):
 
     RULE: ClassVar[dict[str, Any]] = {"rule": "actor_critic", "critic": "central"}
     DEFAULTS: ClassVar[dict[str, Any]] = {
-        "sharing": "policy",
-        "networks": "pooled",
-        "pooling": "mean_max",
-        "fcnet_hiddens": [64, 64],
-        "fcnet_use_layernorm": True,
-        "normalize": True,
-        "gamma": 0.97,
-        "n_step": 3,
-        "tau": 0.01,
-        "target_network_update_freq": 0,
-        "actor_lr": 1e-3,
-        "critic_lr": 1e-3,
-        "adam_betas": (0.9, 0.999),
-        "grad_clip": None,
-        "policy_averaging": 0.002,
-        "action_penalty": 0.01,
-        "teammate_actions": "current",
-        "exploration_noise": 0.4,
-        "newcomers": "clone",
-        "critic_warmup": 800,
-        "train_batch_size_per_learner": 128,
-        "training_intensity": 12.8,
-        "num_steps_sampled_before_learning_starts": 2000,
-        "replay_buffer_config": {"type": TeamReplayBuffer, "capacity": None},
-        "num_envs_per_env_runner": 16,
-        "rollout_fragment_length": 25,
-        "min_sample_timesteps_per_iteration": 2000,
+        **COMMON_DEFAULTS,
+        **defaults("actor_lr", "critic_lr", "exploration_noise"),
+        **defaults("action_penalty", "teammate_actions", "critic_warmup"),
     }
     # Table 1 of Liu et al. (2022), for box-pushing
     PAPER: ClassVar[dict[str, Any]] = {

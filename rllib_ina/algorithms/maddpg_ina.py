@@ -4,14 +4,14 @@ from typing import Any, ClassVar
 
 from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
 from rllib_ina.core.replay import AdviceReplayBuffer
+from rllib_ina.core.settings import defaults
 
 
 class MADDPGINAConfig(MADDPGConfig):
-    DEFAULTS: ClassVar[dict[str, Any]] = MADDPGConfig.DEFAULTS | {
-        "advice_weight": 1.0,
-        "advice_half_life": 2000,
-        "advise_values": False,
-        "frozen_teachers": True,
+    DEFAULTS: ClassVar[dict[str, Any]] = {
+        **MADDPGConfig.DEFAULTS,
+        **defaults("advice_half_life", "advise_values", "frozen_teachers"),
+        "advice_weight": 4.0,
         "replay_buffer_config": {"type": AdviceReplayBuffer, "capacity": None},
     }
     PAPER: ClassVar[dict[str, Any]] = MADDPGConfig.PAPER | {

@@ -3,42 +3,26 @@
 from typing import Any, ClassVar
 
 from rllib_ina.core.replay import AdviceReplayBuffer
+from rllib_ina.core.settings import defaults
 from rllib_ina.rllib.algorithm import TeamAlgorithm
-from rllib_ina.rllib.config import TeamConfig
+from rllib_ina.rllib.config import COMMON_DEFAULTS, TeamConfig
 
 
 class TeamDQNConfig(TeamConfig):
     RULE: ClassVar[dict[str, Any]] = {"rule": "q_learning"}
     DEFAULTS: ClassVar[dict[str, Any]] = {
-        "sharing": "policy",
-        "networks": "pooled",
-        "pooling": "mean_max",
-        "fcnet_hiddens": [128, 128],
-        "fcnet_use_layernorm": True,
-        "normalize": True,
+        **COMMON_DEFAULTS,
+        **defaults("lr", "epsilon", "epsilon_unit", "double_q"),
+        **defaults("advice_weight", "advice_half_life", "frozen_teachers"),
+        "fcnet_hiddens": (128, 128),
+        "team_values": "learned",
         "gamma": 0.9,
         "n_step": 1,
-        "tau": 0.01,
-        "target_network_update_freq": 0,
-        "double_q": True,
-        "team_values": "learned",
-        "lr": 1e-3,
-        "adam_betas": (0.9, 0.999),
-        "grad_clip": None,
+        "tau": 0.02,
         "policy_averaging": 0.002,
-        "epsilon": [[0, 1.0], [50_000, 0.05]],
-        "epsilon_unit": "env_steps",
-        "newcomers": "clone",
-        "advice_weight": 0.0,
-        "advice_half_life": 2000,
-        "frozen_teachers": True,
-        "train_batch_size_per_learner": 128,
-        "training_intensity": 12.8,
-        "num_steps_sampled_before_learning_starts": 2000,
+        "train_batch_size_per_learner": 64,
+        "training_intensity": 6.4,
         "replay_buffer_config": {"type": AdviceReplayBuffer, "capacity": None},
-        "num_envs_per_env_runner": 16,
-        "rollout_fragment_length": 25,
-        "min_sample_timesteps_per_iteration": 2000,
     }
     # The authors' settings, but for their two layers of 2,000, which a CPU cannot train in time
     PAPER: ClassVar[dict[str, Any]] = {

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from rllib_ina.cli.environment import source_from
+from rllib_ina.cli.environment import default_algorithm, source_from
 from rllib_ina.core.layout import show
 from rllib_ina.core.team import Role
 from rllib_ina.worlds.check import check_sizes, try_team
@@ -18,13 +18,13 @@ def run(options: Namespace) -> None:
         print(f"Size {team.size}: {len(team.agents)} agents")
         for role in team.roles:
             print(*_lines(role), sep="\n")
-    discrete = all(role.actions.choices for role in teams[0].roles)
+
     grows = (
         " and change size as given"
         if len(teams) > 1
         else ". Give two sizes in --team to check growth"
     )
-    print(f"{source.name} can train with {'team-dqn' if discrete else 'maddpg-ina'}{grows}.")
+    print(f"{source.name} can train with {default_algorithm(teams[0])}{grows}.")
 
 
 def _lines(role: Role) -> list[str]:

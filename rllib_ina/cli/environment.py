@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rllib_ina.cli.folder import RunFolder
 from rllib_ina.core.errors import InputError
+from rllib_ina.core.team import Team
 from rllib_ina.worlds.source import Source
 
 if TYPE_CHECKING:
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 def source_from(options: Namespace) -> Source:
     layout, roles = (_resolve(flag, getattr(options, flag)) for flag in ("layout", "roles"))
     return Source(options.env, dict(options.env_arg), options.size_key, layout, roles)
+
+
+def default_algorithm(team: Team) -> str:
+    return "team-dqn" if all(role.actions.choices for role in team.roles) else "maddpg-ina"
 
 
 def checkpoint_in(path: Path) -> Path:

@@ -20,7 +20,10 @@ ENV_HELP = 'a PettingZoo id such as ina/box_pushing-v0, or "module:callable"'
 
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
-    sys.path.append(os.getcwd())  # so that "module:callable" finds the user's own files
+    # "module:callable" must find the user's own files, here and in the workers of a local Ray.
+    sys.path.append(os.getcwd())
+    paths = dict.fromkeys([*os.environ.get("PYTHONPATH", "").split(os.pathsep), os.getcwd()])
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
         return import_module(f"rllib_ina.cli.{options.command}").run(options) or 0
@@ -46,9 +49,7 @@ def parser() -> ArgumentParser:
     )
     train.add_argument("--paper", action="store_true", help="use the published method and settings")
     add_run_options(train)
-    train.add_argument(
-        "--from", dest="start", type=Path, metavar="CHECKPOINT", help="start from a saved team"
-    )
+
     train.add_argument("--address", help="the Ray cluster to run on (default: start one here)")
     for flag, meaning in {
         "--runners": "remote environment runners",
@@ -94,7 +95,7 @@ def parser() -> ArgumentParser:
     compare.add_argument(
         "--methods",
         metavar="M[,M…]",
-        help="each is ALGO, ALGO+paper, scratch or ALGO+scratch (default: the default algorithm, and scratch)",
+        help="each is scratch, or ALGO with +paper, +scratch or both (default: the default algorithm, and scratch)",
     )
     compare.add_argument("--seeds", type=values.count, default=3, metavar="N", help="default: 3")
     compare.add_argument(
@@ -165,6 +166,7 @@ def add_run_options(parser: ArgumentParser) -> None:
         "--seed", type=values.count_or_zero, help="default: drawn at random, and saved with the run"
     )
     add("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    add("--from", dest="start", type=Path, metavar="CHECKPOINT", help="start from a saved team")
     add("--resume", action="store_true", help="carry on the run in --out")
 
 

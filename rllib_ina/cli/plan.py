@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from rllib_ina.cli.budgets import budget
+from rllib_ina.cli.environment import checkpoint_in
 from rllib_ina.cli.folder import Row, RunFolder
 from rllib_ina.core.errors import InputError
+from rllib_ina.core.files import read_description
 
 FIXED = ("env", "env_config", "algorithm", "seed", "settings")  # a resumed run must keep these
 
@@ -49,7 +51,9 @@ def make_plan(
     config: Any, method: str, sizes: list[int], steps: list[int] | None, options: Namespace
 ) -> Plan:
     """`options` has the flags of `add_run_options` and `add_scoring_options`."""
-    default, start = budget(config.env), getattr(options, "start", None)
+    default, start = budget(config.env), options.start and checkpoint_in(options.start)
+    if start:
+        read_description(start)
     steps = steps or default.steps(len(sizes), grown=start is not None)
     if len(steps) not in (1, len(sizes)):
         raise InputError(
@@ -94,7 +98,9 @@ def _fit_iterations(plan: Plan) -> None:
     """Shorten iterations and fragments where a stage would otherwise overrun its steps."""
     config = plan.config
     config.min_sample_timesteps_per_iteration = math.gcd(
-        config.min_sample_timesteps_per_iteration, *plan.steps
+        config.min_sample_timesteps_per_iteration,
+        *plan.steps,
+        *(steps // plan.evals for steps in plan.steps if plan.evals and steps % plan.evals == 0),
     )
     worlds = config.num_envs_per_env_runner * max(1, config.num_env_runners)
     config.rollout_fragment_length = min(

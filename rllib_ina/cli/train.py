@@ -1,15 +1,13 @@
 """`rllib-ina train`."""
 
-import os
 from argparse import Namespace
 from typing import Any
 
 import rllib_ina
-from rllib_ina.cli.environment import checkpoint_in, source_from
+from rllib_ina.cli.environment import default_algorithm, source_from
 from rllib_ina.cli.main import ALGORITHMS
 from rllib_ina.cli.plan import Plan, make_plan
 from rllib_ina.core.errors import InputError
-from rllib_ina.core.files import read_description
 from rllib_ina.worlds.describe import describe
 
 RESOURCES = {
@@ -26,10 +24,6 @@ def run(options: Namespace) -> int:
     from rllib_ina.cli.training import train
     from rllib_ina.rllib.startup import start_ray
 
-    # Ray's local workers must find the user's "module:callable" too.
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [os.environ.get("PYTHONPATH"), os.getcwd()])
-    )
     if options.address:
         start_ray(options.address)
     return train(plan)
@@ -38,11 +32,8 @@ def run(options: Namespace) -> int:
 def plan_from(options: Namespace) -> Plan:
     source = source_from(options)
     team = describe(source, options.team[0] if options.team else None)
-    discrete = all(role.actions.choices for role in team.roles)
-    algorithm = options.algo or ("team-dqn" if discrete else "maddpg-ina")
-    if options.start:
-        options.start = checkpoint_in(options.start)
-        read_description(options.start)
+    algorithm = options.algo or default_algorithm(team)
+
     config = getattr(rllib_ina, ALGORITHMS[algorithm])()
     if options.paper:
         config.paper()

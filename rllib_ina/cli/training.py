@@ -94,9 +94,7 @@ class Run:
         self.show(size, self.env_steps - self.start, None)
         if algorithm.team.size != size:
             algorithm.resize(size)
-            if plan.evals:
-                self._score(plan.eval_episodes, final=False)
-        elif plan.evals and not self.folder.rows("scores"):
+        if plan.evals and size not in (row["size"] for row in self.folder.rows("scores")):
             self._score(plan.eval_episodes, final=False)
         while self.env_steps < end:
             before = self.env_steps

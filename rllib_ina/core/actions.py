@@ -30,7 +30,7 @@ class Actions:
                 raise InputError(
                     f"its action space is {space}. Use a bounded Box, Discrete or MultiDiscrete"
                 )
-        self.shape = space.shape
+        self.shape = space.shape or ()
         self.width = sum(self.choices) or len(self.low)
         self._spans = [
             slice(end - options, end)

@@ -52,9 +52,9 @@ class ActorCritic(Rule):
             target = self.bootstrap(critic, batch, next_q)
             q = critic.network(critic.learning, sights, replayed)
             loss = (q - target).square()
-            if batch.advised_value is not None and self.settings.advise_values:
-                advised = critic.from_returns(batch.advised_value)
-                loss = loss + batch.advice_weight * (q - advised).square()
+            if batch.advice and self.settings.advise_values:
+                advised = critic.from_returns(batch.advice.value)
+                loss = loss + batch.advice.weight * (q - advised).square()
             critic.descend(batch.sight.keep_present(loss), step_sizes[r]["critic"], self.reduce)
 
             # The actor's step (8; for students 18, 19), on the critic as it now is
@@ -97,14 +97,14 @@ class ActorCritic(Rule):
         loss = -(slope * action)
         if self.settings.action_penalty:
             loss = loss + self.settings.action_penalty * output.square()
-        if batch.advised_action is None:
+        if not batch.advice:
             return loss.sum(-1, keepdim=True)
         if options := self.team.roles[role].actions.choices:  # Remark 1
             logits = choices.only_legal(output, batch.sight.legal)
-            gap = choices.divergence(batch.advised_action, logits, options)
+            gap = choices.divergence(batch.advice.action, logits, options)
         else:
-            gap = (batch.advised_action - action).square().sum(-1, keepdim=True)
-        return loss.sum(-1, keepdim=True) + batch.advice_weight * gap
+            gap = (batch.advice.action - action).square().sum(-1, keepdim=True)
+        return loss.sum(-1, keepdim=True) + batch.advice.weight * gap
 
 
 def _slope(value: Tensor, action: Tensor, batch: Batch) -> Tensor:

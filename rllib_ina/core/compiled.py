@@ -39,7 +39,7 @@ def compile_update(
         output_shapes.append(pytree.tree_structure(outputs))
         return pytree.tree_leaves(outputs)
 
-    options: dict[str, Any] = {"cpp_wrapper": True} | eval(os.environ.get("X_OPT", "{}"))
+    options: dict[str, Any] = {"cpp_wrapper": True}
     rewrites: dict[Any, Callable[..., Tensor]] = {}
     if held[0].is_cuda:
         options = {"triton.cudagraphs": True}

@@ -4,9 +4,6 @@ Every critic reads its own agent first, so any copy can sit in any seat of its r
 replaces each agent's action in its own value only, as the policy gradient and advice both need.
 """
 
-import os
-from collections.abc import Hashable
-
 import torch
 from torch import Tensor
 
@@ -18,7 +15,6 @@ from rllib_ina.core.stack import Layer, Layers, Weights, linear
 from rllib_ina.core.team import AgentId, Team
 
 ACTION = ("action",)
-CMAX = int(os.environ.get("X_CMAX", 1))
 
 
 class Critic(Network):
@@ -94,7 +90,7 @@ def _own_first(agents: int, device: torch.device) -> Tensor:
 
 
 class PooledCritic(Critic):
-    """Encodes each agent with its action and pools the others by role, so any team size fits."""
+    """Encodes each agent with its action and pools the codes by role, so any team size fits."""
 
     def __init__(self, team: Team, index: int, architecture: Architecture) -> None:
         super().__init__(team, index, architecture)
@@ -107,37 +103,30 @@ class PooledCritic(Critic):
         for other, encoder in self.strangers.items():
             inputs = {ACTION: team.roles[other].actions.width} | encoder.outputs
             self.layers |= encoder.layers | {encoder.prefix: Layer(inputs, code)}
-        pools: dict[Hashable, int] = {("role", role.name): code for role in team.roles}
-        self.layers["hidden/1"] = Layer({0: code} | pools, self.hiddens[1])
-        if CMAX:
-            self.layers["max"] = Layer({0: code}, self.hiddens[1])
+        for other, role in enumerate(
+            team.roles
+        ):  # a role that comes later must add nothing at first
+            self.layers[f"pool/{role.name}"] = Layer(
+                {0: code}, self.hiddens[1], float(other == index)
+            )
 
     def __call__(
         self, w: Weights, sights: list[Sight], actions: list[Tensor], own: Tensor | None = None
     ) -> Tensor:
-        copies = len(w["hidden/0"][0])
-        agents = len(actions[self.index])
-        pools = []
+        copies, terms = len(w["hidden/0"][0]), []
         for index, (sight, action) in enumerate(zip(sights, actions, strict=True)):
             x = self._first_layer(w, index, sight, action, copies)
             codes = sight.keep_present(self._activate(x))  # [copies, agents, batch, code]
-            present = torch.ones_like(action[..., :1]) if sight.present is None else sight.present
-            total, count = codes.sum(1), present.sum(0, keepdim=True)
+            total = codes.sum(1)
             if index == self.index:
-                mine, code = _own_seats(x), _own_seats(codes)
-                total, count = total - code, count - present
-                if CMAX:
-                    top = linear(
-                        self._activate(self._swap(w, mine, actions, torch.zeros_like(action))).amax(
-                            0, keepdim=True
-                        ),
-                        w["max"],
-                    )
-            pools.append((total / count.clamp(min=1)).expand(agents, -1, -1))
-        if own is not None:
-            code = self._activate(self._swap(w, mine, actions, own))
-        x = linear(torch.cat([code, *pools], -1), w["hidden/1"])
-        return self._finish(w, x + top if CMAX else x, done=2)
+                code = _own_seats(codes)
+                if own is not None:
+                    changed = self._activate(self._swap(w, _own_seats(x), actions, own))
+                    total, code = total - code + changed, changed
+                terms.append(linear(code, w["hidden/1"]))
+            count = len(action) if sight.present is None else sight.present.sum(0).clamp(min=1)
+            terms.append(linear(total / count, w[f"pool/{self.team.roles[index].name}"]))
+        return self._finish(w, sum(terms[1:], terms[0]), done=2)
 
     def _first_layer(
         self, w: Weights, index: int, sight: Sight, action: Tensor, copies: int

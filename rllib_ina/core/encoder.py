@@ -1,7 +1,6 @@
 """From a sight to one vector: plain features as they are, sets pooled, images convolved."""
 
 import math
-import os
 from collections.abc import Hashable
 
 import torch
@@ -14,8 +13,9 @@ from rllib_ina.core.sight import Entities, Sight, is_pooled
 from rllib_ina.core.stack import Layer, Layers, Weights, linear
 from rllib_ina.core.team import Role
 
-ENTITY_CODE = int(os.environ.get("X_CODE", 16))
-POOL = os.environ.get("X_POOL", "mean,max").split(",")
+ENTITY_CODE = 32
+SHARPNESS = 4.0  # of attention, so that it can pick one entity early in training
+NEARNESS = 0.3  # how much it first prefers the entities with small features
 IMAGE_CHANNELS = 16
 IMAGE_CODE = 64
 PATCHES_A_SIDE = 12
@@ -34,10 +34,10 @@ class Encoder:
         self.outputs = dict(self.plain)
         for block in role.blocks:
             if is_pooled(block, architecture):
-                self.layers[f"{prefix}set/{block.name}"] = Layer({0: block.features}, ENTITY_CODE)
-                if "att" in POOL:
-                    self.layers[f"{prefix}set/{block.name}/att"] = Layer({0: ENTITY_CODE}, 1, 4.0)
-                self.outputs["set", block.name] = ENTITY_CODE * (1 if self.summed else len(POOL))
+                layer = Layer({0: block.features + (not self.summed)}, ENTITY_CODE)
+                for part in ("",) if self.summed else ("", "/score"):
+                    self.layers[f"{prefix}set/{block.name}{part}"] = layer
+                self.outputs["set", block.name] = ENTITY_CODE
         for leaf in role.observations.images:
             self.layers |= _image_layers(f"{prefix}image/{leaf.name}", leaf)
             self.outputs["image", leaf.name] = IMAGE_CODE
@@ -45,27 +45,25 @@ class Encoder:
     def __call__(self, w: Weights, sight: Sight) -> Tensor:
         parts = [sight.vector]
         for name, entities in sight.sets.items():
-            parts += self._pool(w, f"{self.prefix}set/{name}", entities)
+            parts.append(self._pool(w, f"{self.prefix}set/{name}", entities))
         for name, image in sight.images.items():
             parts.append(_convolve(w, f"{self.prefix}image/{name}", image))
         return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 
-    def _pool(self, w: Weights, name: str, entities: Entities) -> list[Tensor]:
-        codes = linear(entities.features, w[name]).relu() * entities.real
-        total = codes.sum(2)
+    def _pool(self, w: Weights, name: str, entities: Entities) -> Tensor:
+        """The sum of the entities' codes, or their mean under an attention for each channel."""
+        x, real = entities
         if self.summed:
-            return [total]
-        if not codes.shape[2]:
-            return [total] * len(POOL)
-        out = []
-        if "mean" in POOL:
-            out.append(total / entities.real.sum(2).clamp(min=1))
-        if "max" in POOL:
-            out.append(codes.amax(2))
-        if "att" in POOL:
-            score = (codes * w[name + "/att"][0].mT[:, None]).sum(-1, keepdim=True)
-            out.append((codes * (score + (entities.real - 1) * 1e4).softmax(2)).sum(2))
-        return out
+            return (linear(x, w[name]).relu() * real).sum(2)
+        if not x.shape[2]:
+            return x.new_zeros(*x.shape[:2], ENTITY_CODE)
+        length = x.norm(dim=-1, keepdim=True)
+        x = torch.cat([x, length], -1)
+        prior = (real - 1) * 1e4 - SHARPNESS * NEARNESS * length
+        scores = torch.add(prior, linear(x, w[f"{name}/score"]), alpha=SHARPNESS)
+        weights = (scores - scores.detach().amax(2, keepdim=True)).exp()
+        total = (linear(x, w[name]).relu() * weights).sum(2)
+        return total * (real.amax(2) / weights.sum(2))
 
 
 def _patch(height: int, width: int) -> tuple[int, int]:

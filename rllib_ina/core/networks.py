@@ -1,7 +1,6 @@
 """Networks as functions of stacked weights. Tensors are [agents, batch, numbers]."""
 
-import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from torch import Tensor
 from torch.nn.functional import layer_norm
@@ -14,11 +13,12 @@ from rllib_ina.core.team import AgentId, Role
 
 IDENTITY = "identity"
 OUTPUT = "output"
-USE_ID = int(os.environ.get("X_ID", 1))
 
 
 class Network:
     """What all networks share: a trunk of hidden layers, and one copy for each agent or role."""
+
+    __call__: Callable[..., Tensor]
 
     def __init__(self, role: Role, architecture: Architecture) -> None:
         self.role = role
@@ -38,11 +38,12 @@ class Network:
             layers[f"hidden/{depth}"], inputs = Layer(inputs, width), {0: width}
         layers[OUTPUT] = Layer(inputs, outputs, gain=0.1)
         if self.shared:  # a learned bias for each agent lets like agents act differently
-            layers[IDENTITY] = Layer(dict.fromkeys(self.role.agents, 1), self.hiddens[0], gain=0)
+            agents = dict.fromkeys(self.role.agents, 1)
+            layers[IDENTITY] = Layer(agents, self.hiddens[0], gain=0.05 * len(agents) ** 0.5)
         return layers
 
     def _identify(self, w: Weights, x: Tensor) -> Tensor:
-        return x + w[IDENTITY][0].transpose(0, 1) if self.shared and USE_ID else x
+        return x + w[IDENTITY][0].transpose(0, 1) if self.shared else x
 
     def _activate(self, x: Tensor) -> Tensor:
         return (layer_norm(x, x.shape[-1:]) if self.normed else x).relu()

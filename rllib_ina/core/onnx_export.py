@@ -82,4 +82,4 @@ def _to_env(role: Role, scores: Tensor) -> Tensor:
             torch.tensor(x) for x in (actions.middle, actions.reach, actions.low, actions.high)
         )
         values = (middle + reach * scores).clamp(low, high)
-    return values.reshape(*scores.shape[:2], *(actions.shape or ()))
+    return values.reshape(*scores.shape[:2], *actions.shape)

@@ -32,10 +32,10 @@ class QLearning(Rule):
             all_q = net.network(net.learning, batch.sight)
             q = choices.value_of(all_q, batch.action, options)
             loss = self._error(net, batch, all_q, q, target).square()
-            if batch.advised_action is not None:
+            if batch.advice:
                 scores = choices.only_legal(all_q, batch.sight.legal)
-                gap = choices.divergence(batch.advised_action, scores, options)
-                loss = loss + batch.advice_weight * gap
+                gap = choices.divergence(batch.advice.action, scores, options)
+                loss = loss + batch.advice.weight * gap
             net.descend(batch.sight.keep_present(loss), step_sizes[r]["policy"], self.reduce)
             reports.append({"q": q.detach(), "target": target})
         return reports

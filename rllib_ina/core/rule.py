@@ -16,6 +16,12 @@ Nets = list[dict[str, Trainable]]
 """Each role's networks by name. All roles have a "policy"."""
 
 
+class Advice(NamedTuple):
+    action: Tensor  # an action, or a distribution over actions
+    value: Tensor
+    weight: Tensor  # [agents, 1, 1]: β for students, 0 for teachers
+
+
 class Batch(NamedTuple):
     """One role's part of a batch of transitions. Tensors are [agents, batch, numbers]."""
 
@@ -24,9 +30,7 @@ class Batch(NamedTuple):
     reward: Tensor  # summed over up to n steps
     discount: Tensor  # of the value of `next_sight`; 0 after termination
     next_sight: Sight
-    advised_action: Tensor | None = None  # an action, or a distribution over actions
-    advised_value: Tensor | None = None
-    advice_weight: Tensor | None = None  # [agents, 1, 1]: β for students, 0 for teachers
+    advice: Advice | None = None
     gumbel: Tensor | None = None  # noise for two samples of a discrete actor's action
 
 

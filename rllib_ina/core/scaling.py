@@ -7,6 +7,7 @@ from rllib_ina.core.layout import Block
 from rllib_ina.core.trainable import Reduce, Trainable
 
 SETTLE_STEPS = 20_000  # a feature's statistics are final this long after it first varies
+LOUD_FEATURES = 4  # a block has at most the total variance of this many features
 VALUE_RATE = 0.002  # for each update
 
 
@@ -23,12 +24,15 @@ def accumulate(moments: Tensor, x: Tensor, weight: Tensor) -> Tensor:
 class Standardiser:
     """The mean and deviation of a role's features. The entities of a set share theirs."""
 
-    def __init__(self, blocks: tuple[Block, ...], device: str) -> None:
+    def __init__(self, blocks: tuple[Block, ...], device: str, beside_actions: bool) -> None:
         self.blocks, self.device = blocks, device
-        # Rows: count, mean, variance, steps since the feature first varied, count of non-zeros.
+        # Rows: count, mean, variance, steps since it first varied, count of non-zeros, gain.
         self.tensors = {
-            b.name: torch.zeros(5, b.features, dtype=torch.float64, device=device) for b in blocks
+            b.name: torch.zeros(6, b.features, dtype=torch.float64, device=device) for b in blocks
         }
+        for block in blocks:  # a wide block must not drown the action in a critic's first layer
+            quieter = max(1, block.features / LOUD_FEATURES) if beside_actions else 1
+            self.tensors[block.name][5] = quieter**-0.5
 
     def observe(self, obs: Tensor, present: Tensor) -> None:
         widths = [block.width for block in self.blocks]
@@ -52,6 +56,7 @@ class Standardiser:
             stats = self.tensors[block.name]
             # A sparse feature is scaled by its size when it is on, or rare events would shout.
             gain = torch.where(_varies(stats), (stats[2] * stats[0] / stats[4]).rsqrt(), 0)
+            gain *= stats[5]
             entities = 1 if block.count is None else block.count
             parts.append(torch.stack([stats[1], gain]).float().repeat(1, entities))
         return torch.cat(parts, 1)
@@ -61,9 +66,9 @@ def _varies(stats: Tensor) -> Tensor:
     return stats[2] > 1e-13 * stats[1].square()  # more than rounding
 
 
-def reward_unit(moments: Tensor) -> Tensor:
-    """The size of a role's rewards, or 0 while it has seen none."""
-    return (moments[2].sqrt() + 0.01 * moments[1].abs()).float()
+def reward_unit(moments: Tensor, of_mean: float = 0.01) -> Tensor:
+    """The spread of a role's rewards plus a share of their mean; 0 while it has seen none."""
+    return (moments[2].sqrt() + of_mean * moments[1].abs()).float()
 
 
 def track_values(

@@ -1,29 +1,21 @@
 """When a team changes size."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from rllib_ina.core.errors import InputError
 
 
-@dataclass(frozen=True)
-class Stage:
-    """Change to `size` at a lifetime step count or a return per agent, whichever comes first."""
+class Stage(NamedTuple):
+    """Change to `size` at a lifetime step count or a return per agent, whichever comes first.
+
+    It is a tuple, so that Tune finds search spaces inside it.
+    """
 
     size: int
     at_env_steps: int | None = None
     at_return: float | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "size", whole(self.size, "A Stage's size"))
-        if self.at_env_steps is None and self.at_return is None:
-            raise InputError(f"Stage(size={self.size}) needs at_env_steps, at_return or both.")
-        if self.at_env_steps is not None:
-            object.__setattr__(self, "at_env_steps", whole(self.at_env_steps, "at_env_steps", 0))
-        if not isinstance(self.at_return, Real | None):
-            raise InputError(f"at_return must be a number, not {self.at_return!r}.")
 
     def is_due(self, env_steps: int, recent_return: float) -> bool:
         by_steps = self.at_env_steps is not None and env_steps >= self.at_env_steps
@@ -64,8 +56,12 @@ def stages_reached(stages: Sequence[Stage], size: int, start: int) -> int:
 
 def _stage(entry: Any) -> Stage:
     try:
-        if isinstance(entry, Stage):
-            return entry
-        return Stage(**entry) if isinstance(entry, Mapping) else Stage(*entry)
+        size, steps, at_return = Stage(**entry) if isinstance(entry, Mapping) else Stage(*entry)
     except TypeError:
         raise InputError(f"{entry!r} is no Stage(size=, at_env_steps=, at_return=).") from None
+    if steps is None and at_return is None:
+        raise InputError(f"Stage(size={size}) needs at_env_steps, at_return or both.")
+    if not isinstance(at_return, Real | None):
+        raise InputError(f"at_return must be a number, not {at_return!r}.")
+    steps = None if steps is None else whole(steps, "at_env_steps", 0)
+    return Stage(whole(size, "A Stage's size"), steps, at_return)

@@ -59,7 +59,10 @@ class Trainer:
         self.policies = [RolePolicy(role, settings.architecture, device) for role in team.roles]
         generator = torch.Generator().manual_seed(seed + team.size)
         self.nets = [self._fresh_nets(r, generator) for r in range(len(team.roles))]
-        self.standardisers = [scaling.Standardiser(role.blocks, device) for role in team.roles]
+        self.standardisers = [
+            scaling.Standardiser(role.blocks, device, "critic" in self.nets[0])
+            for role in team.roles
+        ]
         self.rewards = [torch.zeros(3, 1, dtype=torch.float64, device=device) for _ in team.roles]
         self.learns = [
             torch.tensor(
@@ -116,7 +119,9 @@ class Trainer:
     def advice_weight(self) -> float:
         """β as it stands now."""
         half_life = self.settings.advice_half_life
-        share = 0.5 ** (self.progress.stage_updates / half_life) if half_life else 1.0
+        warmup = self.settings.critic_warmup if "critic" in self.nets[0] else 0
+        updates = max(0, self.progress.stage_updates - warmup)
+        share = 0.5 ** (updates / half_life) if half_life else 1.0
         return self.settings.advice_weight * share if share > FADED else 0.0
 
     def freeze_teachers(self) -> None:
@@ -172,7 +177,7 @@ class Trainer:
             had_rewards = bool(scaling.reward_unit(self.rewards[r]))
             reward, present = role["reward"].flatten(0, 1), role["present"].flatten(0, 1)
             self.rewards[r].copy_(scaling.accumulate(self.rewards[r], reward, present))
-            if not had_rewards and (unit := scaling.reward_unit(self.rewards[r])):
+            if not had_rewards and (unit := scaling.reward_unit(self.rewards[r], of_mean=1.0)):
                 self.nets[r][self.rule.value_network].tensors["value_scale"].copy_(unit)
             # New statistics would change what a frozen agent does.
             if self.learns[r].all() or not self.progress.updates:

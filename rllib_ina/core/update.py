@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rllib_ina.core.compiled import compile_update
 from rllib_ina.core.replay import Packed, TeamReplayBuffer
-from rllib_ina.core.rule import Batch, Nets, Rule
+from rllib_ina.core.rule import Advice, Batch, Nets, Rule
 from rllib_ina.core.sight import look
 from rllib_ina.core.trainable import Trainable
 
@@ -92,14 +92,9 @@ class Update:
             look(role, settings, {k: x[when + k] for k in SEEN if k in x}, shared["standard"])
             for when in ("", "next_")
         )
+        advice = None
+        if "advice_weight" in shared:
+            advice = Advice(x["advised_action"], x["advised_value"], shared["advice_weight"])
         return Batch(
-            sight,
-            x["action"],
-            x["reward"],
-            x["discount"],
-            next_sight,
-            x.get("advised_action"),
-            x.get("advised_value"),
-            shared.get("advice_weight"),
-            x.get("gumbel"),
+            sight, x["action"], x["reward"], x["discount"], next_sight, advice, x.get("gumbel")
         )

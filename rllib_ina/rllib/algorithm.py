@@ -52,15 +52,19 @@ class TeamAlgorithm(Checkpointed):
             else:  # also while every remote runner is down
                 self._record([self.env_runner.collect(*request)])
                 weights = self._learn()
-        steps, trained = board.env_steps - start, self._trained_steps()
+        trained = self._trained_steps()
         self._count(("env_runners", "num_env_steps_sampled_lifetime"), board.env_steps)
         self._count(("learners", "__all_modules__", "num_env_steps_trained_lifetime"), trained)
-        self.metrics.log_value(("env_runners", "num_env_steps_sampled"), steps, reduce="sum")
         self.metrics.aggregate(self._send_weights(weights), key="env_runners")
 
     def step(self) -> dict[str, Any]:
-        episodes, result, board = self._board.episodes, super().step(), self._board
-        runners = board.runner_results() | {"num_episodes": board.episodes - episodes}
+        board = self._board
+        steps, episodes = board.env_steps, board.episodes
+        result = super().step()
+        runners = board.runner_results() | {
+            "num_env_steps_sampled": board.env_steps - steps,
+            "num_episodes": board.episodes - episodes,
+        }
         settled = len(board.lengths) >= self.config.metrics_num_episodes_for_smoothing
         ours = {
             "team": team_results(

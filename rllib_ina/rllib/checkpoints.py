@@ -4,7 +4,6 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -34,20 +33,20 @@ class Checkpointed(Growing):
             raise InputError(f"A growing team's checkpoint does not support {unsupported[0]!r}.")
         path = path or tempfile.mkdtemp()
         if _is_remote(path, filesystem):
-            with tempfile.TemporaryDirectory() as folder:
-                self.save_to_path(folder)
+            with tempfile.TemporaryDirectory() as scratch:
+                self.save_to_path(scratch)
                 if filesystem is None:
                     filesystem, target = pyarrow.fs.FileSystem.from_uri(str(path))
                 else:
                     target = str(path)
                 filesystem.create_dir(target)
-                pyarrow.fs.copy_files(folder, target, destination_filesystem=filesystem)
+                pyarrow.fs.copy_files(scratch, target, destination_filesystem=filesystem)
             return str(path)
         folder = Path(path).expanduser().absolute()
         state = {
             "format_version": files.FORMAT_VERSION,
             "team": self.team.to_json(),
-            "schedule": [astuple(stage) for stage in self._stages],
+            "schedule": [tuple(stage) for stage in self._stages],
             "stages_done": self._stages_done,
             "snapshot": self._snapshot(),
         }
@@ -82,7 +81,7 @@ class Checkpointed(Growing):
         self._check_snapshot(state["snapshot"], path)
         self._become(team, lambda _: self._load(state["snapshot"]))
         self._schedule_paused, self._stages_done = False, state["stages_done"]
-        if state["schedule"] != [astuple(stage) for stage in self._stages]:
+        if state["schedule"] != [tuple(stage) for stage in self._stages]:
             self._stages_done = stages_reached(self._stages, saved.size, 0)
 
     @classmethod

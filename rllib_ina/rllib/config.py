@@ -1,5 +1,6 @@
 """The AlgorithmConfig that every algorithm shares. An algorithm adds its settings and defaults."""
 
+import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
@@ -14,8 +15,9 @@ from ray.util import log_once
 
 from rllib_ina.core.errors import InputError, nearest
 from rllib_ina.core.layout import Layout
+from rllib_ina.core.replay import TeamReplayBuffer
 from rllib_ina.core.schedule import Stage
-from rllib_ina.core.settings import Settings, value_at
+from rllib_ina.core.settings import Settings, defaults, value_at
 from rllib_ina.core.team import AgentId, Team
 from rllib_ina.rllib import validation
 from rllib_ina.rllib.learner import TeamLearner
@@ -30,6 +32,19 @@ GROWTH_SETTINGS = (
     "frozen_teachers",
     "critic_warmup",
 )
+
+
+COMMON_DEFAULTS = {
+    **defaults("sharing", "networks", "pooling", "fcnet_hiddens", "fcnet_use_layernorm"),
+    **defaults("normalize", "gamma", "n_step", "tau", "target_network_update_freq"),
+    **defaults("adam_betas", "grad_clip", "policy_averaging", "newcomers"),
+    **defaults("train_batch_size_per_learner", "training_intensity"),
+    **defaults("num_steps_sampled_before_learning_starts"),
+    "replay_buffer_config": {"type": TeamReplayBuffer, "capacity": None},
+    "num_envs_per_env_runner": 16,
+    "rollout_fragment_length": 25,
+    "min_sample_timesteps_per_iteration": 2000,
+}
 
 
 class TeamConfig(AlgorithmConfig):
@@ -120,7 +135,7 @@ class TeamConfig(AlgorithmConfig):
     def validate(self) -> None:
         validation.validate(self)
         log_once(f"{self.algo_class.__name__}_on_new_api_stack")  # there is no other to warn of
-        trained, self_vars = self.policies_to_train, vars(self)
+        trained, self_vars = self.policies_to_train, self.__dict__
         self_vars["policies_to_train"] = None  # it may name agents, or those yet to come
         try:
             super().validate()
@@ -132,9 +147,10 @@ class TeamConfig(AlgorithmConfig):
         names = self.DEFAULTS.keys() & {field.name for field in fields(Settings)}
         values = {name: getattr(self, name) for name in names - validation.MODEL_KEYS}
         values |= self._model_config
-        return Settings(**self.RULE | values | {"fcnet_hiddens": tuple(values["fcnet_hiddens"])})
+        values["fcnet_hiddens"] = tuple(values["fcnet_hiddens"])
+        return Settings(**self.RULE, **values)
 
-    def exploration(self, env_steps: int, episodes: int) -> float:
+    def exploration(self, env_steps: float, episodes: float) -> float:
         """The deviation of the actors' noise, or ε, at this point in training."""
         if self.RULE["rule"] == "actor_critic":
             return value_at(self.exploration_noise, env_steps)
@@ -165,7 +181,7 @@ class TeamConfig(AlgorithmConfig):
         validation.check_teams(self, teams)
 
     def get_multi_rl_module_spec(self, **kwargs: Any) -> MultiRLModuleSpec:
-        model_config = {"exploration": self.exploration(2**62, 2**62)}
+        model_config = {"exploration": self.exploration(math.inf, math.inf)}
         team: Any = self._team
         ids = module_ids(team, self.sharing == "policy")
         specs = {

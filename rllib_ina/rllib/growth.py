@@ -43,6 +43,10 @@ class Growing(Algorithm):
     Its config has `team_size`, `size_key`, `layout`, `roles`, `growth_schedule` and `_team`.
     """
 
+    config: Any
+    learner_group: Any
+    env_runner_group: Any
+    eval_env_runner_group: Any
     _rebuilding = False
     _schedule_paused = False
     _stages_done = 0

@@ -136,5 +136,5 @@ class TeamLearner(TorchLearner):
         inherit(self.trainer, before, returns)
 
     def _mean_over_learners(self, x: Tensor) -> Tensor:
-        total = all_reduce(x, "sum", torch.distributed.group.WORLD)
+        total = all_reduce(x, "sum", list(range(self.config.num_learners)))
         return torch.ops._c10d_functional.wait_tensor(total + 0) / self.config.num_learners

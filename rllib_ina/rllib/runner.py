@@ -1,5 +1,6 @@
 """RLlib's EnvRunner around a `Sampler`."""
 
+import math
 import traceback
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils import force_list
 from ray.rllib.utils.checkpoints import Checkpointable
 from ray.rllib.utils.framework import get_device
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_ina.core.policy import Exploration, RolePolicy
 from rllib_ina.core.team import Columns
@@ -31,6 +33,8 @@ class Failure(NamedTuple):
 
 
 class TeamEnvRunner(EnvRunner, Checkpointable):
+    metrics: Any
+
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         self.team = config._team
@@ -41,7 +45,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         self.callbacks = [make() for make in force_list(config.callbacks_class)]
         self._samplers: dict[str, Sampler] = {}  # evaluation never disturbs training's episodes
         self._listeners: dict[str, EpisodeListener] = {}
-        self._exploration = 0.0
+        self._exploration = config.exploration(math.inf, math.inf)
 
     def collect(self, weights: Weights, exploration: float, env_steps: int) -> Fragment | Failure:
         """One fragment of training experience, played with the given weights."""
@@ -93,7 +97,10 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         return [fragment]
 
     def get_metrics(self) -> dict[str, Any]:
-        return self.metrics.reduce()
+        logged = self.metrics.reduce()
+        if not self.config.in_evaluation:  # what it evaluated must not return as training's
+            self.metrics = MetricsLogger(root=False, stats_cls_lookup=self.config.stats_cls_lookup)
+        return logged
 
     def get_spaces(self) -> dict[str, Any]:
         roles = {agent: self.team.roles[r] for agent, (r, _) in self.team.seats.items()}

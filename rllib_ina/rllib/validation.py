@@ -2,8 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable
-from dataclasses import asdict, fields, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, fields
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
 
@@ -123,7 +123,7 @@ RANGES = {
 
 def changed_entries(model_config: Any) -> dict[str, Any]:
     """A dict as it is; of RLlib's `DefaultModelConfig`, what differs from its defaults."""
-    if not is_dataclass(model_config) or isinstance(model_config, type):
+    if isinstance(model_config, Mapping):
         return dict(model_config)
     defaults = asdict(type(model_config)())
     given = asdict(model_config).items()

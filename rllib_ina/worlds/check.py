@@ -44,7 +44,7 @@ def check_own_size(source: Source, team: Team) -> None:
     if describe(source, team.size).agents != team.agents:
         raise InputError(
             f"The size of {source.name}'s own team is unknown: it has {len(team.agents)} agents, "
-            f"but size {team.size} gives another team. Set it with .team(size=...)."
+            f"but size {team.size} gives another team. Pass size= to .team() or growable()."
         )
 
 
@@ -57,7 +57,7 @@ def check_resize(source: Source, old: Team, new: Team) -> None:
         if before.name != after.name:
             raise InputError(
                 f"Agent {agent!r} has the role {before.name!r} at size {old.size} and "
-                f"{after.name!r} at size {new.size}. Name the roles with .team(roles=...)."
+                f"{after.name!r} at size {new.size}. Pass roles= to .team() or growable()."
             )
     for after in new.roles:
         if (was := old.role_named(after.name)) and (fault := _mismatch(was, after)):
@@ -96,7 +96,7 @@ def _mismatch(old: Role, new: Role) -> str | None:
             if old.width == new.width == 0
             else (
                 f"observation goes from {old.width} to {new.width} numbers, and no layout says where "
-                "the new ones are. Give one with .team(layout=...) or --layout, such as "
+                "the new ones are. Give --layout, or layout= to .team() or growable(), such as "
                 'lambda n: {"self": 4, "others": (n - 1, 2)}.'
             )
         )

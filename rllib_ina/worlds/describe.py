@@ -29,8 +29,9 @@ def describe(source: Source, size: int | None) -> Team:
             role = Role(name, tuple(members), *spaces_of(env, members[0]), (), any(masks))
             role = replace(role, mask_in_info=role.mask_in_info and not role.observations.has_mask)
             roles.append(replace(role, blocks=_blocks(source, env, role, size)))
-    if isinstance(source.layout, Mapping) and (strays := source.layout.keys() - groups.keys()):
-        if hint := nearest(stray := min(strays), groups.keys() - source.layout.keys()):
+    named = source.layout.keys() if isinstance(source.layout, Mapping) else groups.keys()
+    for stray in named - groups.keys():  # it may also be a role of another size
+        if hint := nearest(stray, groups.keys() - named):
             raise InputError(f"There is a layout for {stray!r}, which is no role.{hint}")
     return Team(size, agents, tuple(roles))
 
@@ -110,7 +111,7 @@ def _blocks_of_space(source: Source, role: Role, size: int) -> tuple[Block, ...]
             sizes, space = other[leaf.name]
             gain = (spaces.flatdim(space) - width) // sizes
             shape = leaf.space.shape
-            each = gain if len(shape) == 1 else spaces.flatdim(space) // max(space.shape[0], 1)
+            each = gain if len(shape) <= 1 else spaces.flatdim(space) // max(space.shape[0], 1)
             if gain > 0 and each and width % each == 0 and shape[1:] == space.shape[1:]:
                 block = Block(leaf.name, each, width // each, gain // each)
         blocks.append(block)

@@ -79,6 +79,8 @@ class Source:
             raise InputError(
                 f"{self.name} takes no argument {refused[0]!r}.{hint}{advice}"
             ) from None
+        except ValueError as error:
+            raise InputError(f"{self.name} cannot be made with {dict(entries)}: {error}") from error
         return self._parallel(env)
 
     def argument_names(self) -> set[str]:

@@ -75,7 +75,7 @@ class BatchedWorlds(Worlds):
         self.env, self.batch = env, env.batched(count)
         first = team.roles[0]
         self._shape = (len(team.agents), *(first.observation_space.shape or ()))
-        self._places = [slice(None)] if len(team.roles) == 1 else team.places
+        self._places: list[Any] = [slice(None)] if len(team.roles) == 1 else team.places
         self._present = [np.ones_like(seen["present"]) for seen in self.seen]
 
     def close(self) -> None:

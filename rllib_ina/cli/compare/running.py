@@ -11,7 +11,6 @@ from typing import Any
 
 import ray
 from ray import tune
-from ray.util import log_once
 from rich import progress
 from rich.console import Console
 
@@ -24,7 +23,6 @@ TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # each run keeps its own logs
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's would wait for the running trials to end
 }
-RLLIB_WARNS_ITSELF = "RLModule(config=[RLModuleConfig object])"  # of a class that it still uses
 RESUME = "Run the same command again to carry on."
 
 
@@ -35,10 +33,6 @@ def run_trials(trials: list[Trial], out: Path, console: Console) -> int:
         return 0
     out.mkdir(parents=True, exist_ok=True)
     os.environ.update(TUNE_SETTINGS)
-    # A trial's remote runners must find the user's "module:callable" too.
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [os.environ.get("PYTHONPATH"), os.getcwd()])
-    )
     try:
         start_ray()
         resources = {trial.method: _resources(trial) for trial in waiting}
@@ -75,7 +69,6 @@ def _tune(trials: list[Trial], resources: dict[str, Any], console: Console) -> N
         """Returns its error: Tune would give a raised one only after the last trial."""
         from rllib_ina.cli.training import train  # here, or Tune complains of a slow set-up
 
-        log_once(RLLIB_WARNS_ITSELF)
         try:
             os.chdir(home)  # the user's files and relative paths are here
             sys.path.append(home)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rllib_ina.cli.environment import source_from
+from rllib_ina.cli.environment import default_algorithm, source_from
 from rllib_ina.cli.folder import RunFolder
 from rllib_ina.cli.main import ALGORITHMS
 from rllib_ina.cli.plan import Plan
@@ -49,8 +49,7 @@ def plan_trials(options: Namespace, out: Path) -> list[Trial]:
     sizes = options.team or [None]
     teams = check_sizes(source_from(options), sizes[0], sizes[1:])
     options.team = options.team or [teams[0].size]
-    discrete = all(role.actions.choices for role in teams[0].roles)
-    default = "team-dqn" if discrete else "maddpg-ina"
+    default = default_algorithm(teams[0])
     names = [name.strip() for name in (options.methods or f"{default},scratch").split(",")]
     methods = {name: _parse(name, default) for name in names}
     if len(set(methods.values())) < len(names):

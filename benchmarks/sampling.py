@@ -1,0 +1,56 @@
+"""Our own work for each sampled step (packing, acting, storing), with 8 environments on a runner."""
+
+from timing import header, row  # isort: skip
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rllib_ina import MADDPGINAConfig, TeamDQNConfig
+from rllib_ina.worlds.describe import describe
+from rllib_ina.worlds.source import Source
+
+ENVIRONMENTS = [
+    "mpe/simple_tag-v4",
+    "mpe/simple_speaker_listener-v4",
+    "mpe/simple_adversary-v3",
+    "mpe/simple_formation-v2",
+    "sisl/multiwalker-v10",
+    "sisl/pursuit-v6",
+    "butterfly/knights_archers_zombies-v11",
+]
+
+
+def measure(name: str) -> None:
+    inside = 0.0
+
+    def timed(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            nonlocal inside
+            start = time.thread_time()
+            result = method(*args, **kwargs)
+            inside += time.thread_time() - start
+            return result
+
+        return call
+
+    discrete = describe(Source(name), None).roles[0].actions.choices
+    config = (TeamDQNConfig() if discrete else MADDPGINAConfig()).environment(name)
+    config.env_runners(num_envs_per_env_runner=8).training(
+        num_steps_sampled_before_learning_starts=10**9
+    )
+    algorithm = config.build_algo()
+    algorithm.env_runner.collect(algorithm.env_runner.module.get_weights(), 1.0, 0)
+    for env in algorithm.env_runner._samplers["training"].envs:
+        env.step, env.reset = timed(env.step), timed(env.reset)
+    start = time.thread_time()
+    steps = algorithm.train()["env_runners"]["num_env_steps_sampled"]
+    own = time.thread_time() - start - inside
+    row(name, f"{1e6 * inside / steps:,.0f}", f"{1e6 * own / steps:.0f}", f"{own / inside:.0%}")
+    algorithm.stop()
+
+
+if __name__ == "__main__":
+    header("environment", "its step µs", "ours µs", "ours / its")
+    for environment in ENVIRONMENTS:
+        measure(environment)

@@ -1,0 +1,71 @@
+"""The default, pooled update on box-pushing as the team grows, with a replay of 5,000 steps.
+
+It needs no Ray, so it also runs on a bare GPU machine: --device cuda.
+"""
+
+from timing import cpu_seconds, header, row  # isort: skip
+
+import time
+from argparse import ArgumentParser
+
+import numpy as np
+import psutil
+import torch
+
+from rllib_ina.core.replay import AdviceReplayBuffer
+from rllib_ina.core.settings import Settings
+from rllib_ina.core.trainer import Trainer
+from rllib_ina.worlds.baselines import random_play
+from rllib_ina.worlds.describe import describe
+from rllib_ina.worlds.sampler import Sampler
+from rllib_ina.worlds.source import Source
+
+CAPACITY, UPDATES = 5000, 10
+
+
+def measure(agents: int, device: str) -> None:
+    source, random = Source("ina/box_pushing-v0"), np.random.default_rng(0)
+    team = describe(source, agents)
+    sampler, times = Sampler(source, agents, team, worlds=10, random=random), []
+    for backend in (None, "inductor"):
+        trainer = Trainer(
+            team, Settings(), AdviceReplayBuffer(team, CAPACITY, device), backend=backend
+        )
+        while len(trainer.replay) < CAPACITY:
+            trainer.store(sampler.run(random_play(team, random), 25).transitions)
+
+        def learn(trainer: Trainer = trainer) -> None:
+            trainer.progress.owed = UPDATES
+            trainer.learn()[0]["q"].sum().item()  # waits for a GPU
+
+        start = time.perf_counter()
+        learn()
+        compiling = time.perf_counter() - start
+        times.append(cpu_seconds(learn, 2) / UPDATES)
+    numbers = agents * team.roles[0].width * trainer.settings.train_batch_size_per_learner
+    row(
+        agents,
+        *(f"{1e3 * spent:.2f}" for spent in times),
+        f"{1e9 * times[1] / numbers:.0f}",
+        f"{compiling:.0f}",
+        f"{CAPACITY * trainer.replay.row_bytes / 2**20:,.0f}",
+        f"{psutil.Process().memory_info().rss / 2**20:,.0f}",
+    )
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    torch.set_flush_denormal(True)
+    header(
+        "agents",
+        "eager ms",
+        "compiled ms",
+        "ns for each number read",
+        "compiling s",
+        "replay MB",
+        "process MB",
+    )
+    for size in (2, 8, 32, 128):
+        measure(size, options.device)

@@ -1,0 +1,165 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from argparse import ArgumentTypeError
+
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from rllib_ina import load_team
+from rllib_ina.cli import values
+from rllib_ina.cli.folder import RunFolder
+from rllib_ina.cli.main import main
+from toys import assert_same
+
+SMALL = "--set num_steps_sampled_before_learning_starts=400 --set fcnet_hiddens=[8,8] --episodes 20"
+TRAIN = f"train ina/box_pushing-v0 --seed 0 {SMALL}"
+
+
+def run(command, *more):
+    return main([*command.split(), *map(str, more)])
+
+
+def weights(checkpoint):
+    return load_file(checkpoint / "team.safetensors")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    out = tmp_path_factory.mktemp("a run [1]")
+    assert run(f"{TRAIN} --team 2,4 --steps 800,1.2k --evals 2 --eval-episodes 5 --out", out) == 0
+    return out
+
+
+def test_a_run_leaves_checkpoints_logs_and_a_picture(trained):
+    teams = [load_team(trained / f"team_{size}") for size in (2, 4)]
+    assert [(len(team.agent_ids), team.env_steps) for team in teams] == [(2, 800), (4, 2000)]
+    scores = [
+        (row["env_steps"], row["size"], row["final"]) for row in RunFolder(trained).rows("scores")
+    ]
+    assert scores[2:5] == [(800, 2, False), (800, 2, True), (800, 4, False)]
+    events = EventAccumulator(str(trained)).Reload().Scalars("team/size")
+    assert [event.value for event in events] == [2, 2, 4, 4, 4]
+    assert Image.open(trained / "curve.png").width > 400
+
+
+def test_eval_repeats_the_closing_score_and_plays_other_sizes(trained, capsys):
+    for size in (4, 7):
+        assert run(f"eval --json --episodes 20 --team {size}", trained) == 0
+    same, larger = map(json.loads, capsys.readouterr().out.splitlines())
+    assert same["return_per_agent"] == RunFolder(trained).rows("scores")[-1]["return_per_agent"]
+    assert len(larger["agent_returns"]) == 7
+
+
+def test_from_and_resume_are_the_same_as_growing_in_the_run(trained, tmp_path, capsys):
+    run(f"{TRAIN} --team 4 --steps 1200 --from", trained / "team_2", "--out", tmp_path / "from")
+    run(f"{TRAIN} --team 2 --steps 800 --out", tmp_path / "resumed")
+    run(f"{TRAIN} --team 2,4 --steps 800,1200 --resume --out", tmp_path / "resumed")
+    for name in ("from", "resumed"):
+        assert_same(weights(tmp_path / name / "team_4"), weights(trained / "team_4"))
+    assert "return per agent" in capsys.readouterr().out
+
+
+def test_ctrl_c_saves_and_the_run_resumes(tmp_path):
+    command = f"{TRAIN} --team 2,3 --steps 20k,400 --out"
+    process = subprocess.Popen(
+        [sys.executable, "-um", "rllib_ina.cli.main", *command.split(), tmp_path / "cut"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    assert "team of 2" in process.stdout.readline()
+    os.killpg(process.pid, signal.SIGINT)
+    out, errors = process.communicate()
+    assert (process.returncode, "--resume" in out, errors) == (130, True, "")
+    assert 0 < load_team(tmp_path / "cut/latest").env_steps < 20_000
+    assert run(command, tmp_path / "cut", "--resume") == run(command, tmp_path / "whole") == 0
+    assert_same(weights(tmp_path / "cut/team_3"), weights(tmp_path / "whole/team_3"))
+    assert [row["env_steps"] for row in RunFolder(tmp_path / "cut").rows("progress")] == [
+        *range(400, 20_401, 400)
+    ]
+
+
+def test_a_users_own_discrete_environment_gets_team_dqn(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    own = "toys:Signal --team 2,3 --layout toys:layout --env-arg discrete=true"
+    assert run(f"check {own}") == 0
+    assert (
+        run(f"train {own} {SMALL} --steps 800 --set torch_compile_learner=true --out", tmp_path)
+        == 0
+    )
+    assert run("eval --team 5", tmp_path) == 0
+    out = capsys.readouterr().out
+    assert "self 2, others 2×2" in out and out.count("No C++ compiler") == 1
+    assert RunFolder(tmp_path).read_plan()["algorithm"] == "TeamDQN"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train ina/boxpushing-v0", "Did you mean 'ina/box_pushing-v0'"),
+        (f"{TRAIN} --out RUN", "already holds a run"),
+        (f"{TRAIN} --team 2,4 --steps 800,1200 --resume --set gamma=0.5 --out RUN", "gamma="),
+        (f"{TRAIN} --team 3,4 --resume --out RUN", "not change those"),
+        (f"{TRAIN} --resume", "needs --out"),
+        (f"{TRAIN} --team 2,4 --steps 1,2,3", "3 values for 2 team sizes"),
+        (f"{TRAIN} --set advice_wieght=1", "Did you mean 'advice_weight'"),
+        (f"{TRAIN} --algo team-dqn", "--algo maddpg-ina"),
+        ("train ina/pursuit-v0 --team 4,30", "30"),
+        ("check toys:Signal --team 2,3", "--layout"),
+        ("eval nowhere", "does not exist"),
+        ("render RUN --out film.avi", ".gif or .mp4"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(
+    command, message, trained, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    assert main([str(trained) if word == "RUN" else word for word in command.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_render_films_whole_episodes(trained, tmp_path):
+    import imageio.v2 as imageio
+
+    for name in ("team.gif", "team.mp4"):
+        assert (
+            run(
+                "render --episodes 1 --fps 10 --env-arg max_cycles=6",
+                trained,
+                "--out",
+                tmp_path / name,
+            )
+            == 0
+        )
+    assert Image.open(tmp_path / "team.gif").n_frames > 1
+    with imageio.get_reader(tmp_path / "team.mp4") as film:
+        assert film.count_frames() == 7 + 5
+
+
+def test_an_export_is_small_and_plays_the_same(trained, tmp_path):
+    assert run("export", trained, "--out", tmp_path) == 0
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["team.json", "team.safetensors"]
+    assert_same(weights(tmp_path), weights(trained / "team_4"))
+
+
+def test_values_as_people_type_them():
+    assert values.counts(" 2, 4 ,1e3,1.5K,200_000,2m,") == [2, 4, 1000, 1500, 200_000, 2_000_000]
+    typed = ["a=1e-3", "a = true", "a=[64, 64]", "a=codes", "a=None", "sharing=none"]
+    assert [values.assignment(text)[1] for text in typed] == [
+        0.001,
+        True,
+        [64, 64],
+        "codes",
+        None,
+        "none",
+    ]
+    for text in ("200,000", "2.5", "0", "-1", "", "four"):
+        with pytest.raises(ArgumentTypeError):
+            values.counts(text)

@@ -1,0 +1,121 @@
+"""Real Ray processes, on several nodes on loopback."""
+
+import numpy as np
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+from rllib_ina import DyMACLConfig, MADDPGConfig, Stage, TeamDQNConfig
+from toys import Signal, assert_same, quick, score_of, train
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    ray.shutdown()
+    cluster = Cluster(
+        initialize_head=True, head_node_args={"num_cpus": 4, "include_dashboard": False}
+    )
+    ray.init(address=cluster.address)
+    yield cluster
+    ray.shutdown()
+    cluster.shutdown()
+
+
+def assert_current(algorithm, size, runners):
+    """Every runner, local and remote, has this team and the learner's weights."""
+    states = algorithm.env_runner_group.foreach_env_runner(
+        lambda r: (r.team.size, r.module.get_state())
+    )
+    np.testing.assert_equal(states, [(size, algorithm.get_weights())] * (runners + 1))
+
+
+def train_until_restored(algorithm, runners):
+    for _ in range(300):
+        if algorithm.train()["fault_tolerance"]["num_healthy_workers"] == runners:
+            return
+    raise AssertionError("the runner never came back")
+
+
+def kill_runner(algorithm):
+    ray.kill(algorithm.env_runner_group._worker_manager.actors()[1], no_restart=False)
+
+
+def test_a_runner_killed_before_and_after_growth(build, tmp_path):
+    algorithm = build(quick(num_env_runners=2))
+    for size in (2, 3):
+        if size == 3:
+            algorithm.add_agents(1)
+            assert_current(algorithm, 3, 2)
+        train(algorithm, 4)
+        kill_runner(algorithm)
+        algorithm.train()
+        train_until_restored(algorithm, 2)
+        assert_current(algorithm, size, 2)
+    assert score_of(algorithm).min() > 4
+    path = algorithm.save_to_path(tmp_path)
+    algorithm.stop()
+
+    smaller = build(quick(num_env_runners=1))
+    smaller.restore_from_path(path)
+    assert_current(smaller, 3, 1)
+
+
+def test_a_lost_node(build, cluster):
+    node = cluster.add_node(num_cpus=1, resources={"simulator": 1})
+    config = quick(
+        rule="q_learning", num_env_runners=1, custom_resources_per_env_runner={"simulator": 1}
+    )
+    algorithm = build(config.growth(schedule=[Stage(3, 96)]))
+    train(algorithm, 2)
+    cluster.remove_node(node)
+    cluster.add_node(num_cpus=1, resources={"simulator": 1})
+    algorithm.train()
+    train_until_restored(algorithm, 1)
+    assert_current(algorithm, 3, 1)
+
+
+def test_an_error_on_a_remote_runner_shows_its_own_traceback(build):
+    class Faulty(Signal):
+        def reward(self, agent, actions):
+            return 1 / (4 - self.time)
+
+    algorithm = build(quick(Faulty, config=MADDPGConfig(), num_env_runners=1))
+    with pytest.raises(RuntimeError, match=r"(?s)in reward.*ZeroDivisionError"):
+        algorithm.train()
+
+
+@pytest.mark.parametrize(("config", "compiled"), [(None, False), (TeamDQNConfig(), True)])
+def test_two_learners_hold_the_same_weights(build, config, compiled):
+    rule = "q_learning" if config else "actor_critic"
+    algorithm = build(
+        quick(rule=rule, config=config, num_learners=2, torch_compile_learner=compiled)
+    )
+
+    def assert_alike():
+        states = algorithm.learner_group.foreach_learner(
+            lambda own: own.trainer.get_state()["tensors"]
+        )
+        assert_same(*(state.get() for state in states))
+
+    result = train(algorithm, 6)
+    assert_alike()
+    assert result["learners"]["__all_modules__"]["num_env_steps_trained_lifetime"] == 2 * 16 * 528
+    if not compiled:
+        algorithm.add_agents(1)
+        assert_alike()
+        train(algorithm, 2)
+        assert_alike()
+    assert score_of(algorithm).min() > 4
+
+
+def test_remote_evaluation_beside_training_follows_growth(build):
+    config = quick(config=DyMACLConfig()).growth(schedule=[Stage(3, 672)])
+    config.evaluation(
+        evaluation_interval=1,
+        evaluation_num_env_runners=2,
+        evaluation_parallel_to_training=True,
+        evaluation_duration=5,
+    )
+    evaluation = train(build(config), 8)["evaluation"]["env_runners"]
+    assert (evaluation["num_episodes"], len(evaluation["agent_episode_returns_mean"])) == (5, 3)
+    assert evaluation["return_per_agent"] > 4

@@ -1,0 +1,47 @@
+"""Imports point one way, and light entry points stay light."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FORBIDDEN = {
+    "rllib_ina/core": (
+        "ray",
+        "rllib_ina.worlds",
+        "rllib_ina.rllib",
+        "rllib_ina.algorithms",
+        "rllib_ina.cli",
+    ),
+    "rllib_ina/worlds": ("ray", "rllib_ina.rllib", "rllib_ina.algorithms", "rllib_ina.cli"),
+    "rllib_ina/rllib": ("rllib_ina.algorithms", "rllib_ina.cli"),
+    "rllib_ina/algorithms": ("rllib_ina.cli",),
+    "envs/ina_envs": ("ray", "torch", "rllib_ina"),
+}
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_point_one_way(package):
+    nodes = [
+        n for file in (ROOT / package).rglob("*.py") for n in ast.walk(ast.parse(file.read_bytes()))
+    ]
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {
+        alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
+    }
+    assert imported
+    assert not [name for name in imported if name.startswith(FORBIDDEN[package])]
+
+
+def test_the_package_help_and_check_load_neither_ray_nor_torch():
+    code = """
+import sys, rllib_ina
+from rllib_ina.cli.main import main, parser
+parser().format_help()
+assert main(["check", "ina/box_pushing-v0", "--team", "2,3"]) == 0
+assert not {"ray", "torch"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,184 @@
+"""Tiny environments whose right answers are known, and quick configs to train on them."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from pettingzoo import ParallelEnv
+
+from rllib_ina.core.settings import Settings
+from rllib_ina.core.sight import look
+from rllib_ina.core.trainer import Trainer
+from rllib_ina.worlds.baselines import random_play
+from rllib_ina.worlds.describe import describe
+from rllib_ina.worlds.sampler import Sampler
+from rllib_ina.worlds.source import Source
+
+RULES = ["actor_critic", "q_learning"]
+
+
+class Signal(ParallelEnv):
+    """Each agent sees a sign, then its teammates' signs, and earns 1 for matching its own."""
+
+    metadata = {"name": "signal"}
+    render_mode = None
+
+    def __init__(self, n_agents=2, discrete=False, length=5, wait=0.0):
+        self.possible_agents = self.name_agents(n_agents)
+        self.discrete, self.length, self.wait = discrete, length, wait
+        self.random = np.random.default_rng(0)
+
+    def name_agents(self, count):
+        return [f"agent_{i}" for i in range(count)]
+
+    def observation_space(self, agent):
+        return Box(-np.inf, np.inf, (2 * len(self.possible_agents),))
+
+    def action_space(self, agent):
+        return Discrete(2) if self.discrete else Box(-1, 1, (1,))
+
+    def observe(self, agent):
+        others = [[self.signs[a], 1] for a in self.possible_agents if a != agent]
+        return np.array([[self.signs[agent], self.time], *others], np.float32).ravel()
+
+    def lean(self, action):
+        """An action as a number from -1 to 1."""
+        return 2 * action - 1 if self.discrete else float(action[0])
+
+    def reward(self, agent, actions):
+        return self.lean(actions[agent]) * self.signs[agent]
+
+    def info(self, agent):
+        return {}
+
+    def dies(self, agent):
+        return False
+
+    def joining(self):
+        return [] if self.time else self.possible_agents
+
+    def reset(self, seed=None, options=None):
+        self.random = self.random if seed is None else np.random.default_rng(seed)
+        self.time = 0
+        self.agents = list(self.joining())
+        return self.look(self.agents)
+
+    def look(self, agents):
+        self.signs = {agent: self.random.choice([-1, 1]) for agent in self.possible_agents}
+        return {a: self.observe(a) for a in agents}, {a: self.info(a) for a in agents}
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents)
+        assert all(self.action_space(agent).contains(x) for agent, x in actions.items())
+        time.sleep(self.wait) if self.wait else None
+        rewards = {agent: self.reward(agent, actions) for agent in self.agents}
+        self.time += 1
+        agents = self.agents + self.joining()
+        dead = {agent: self.dies(agent) for agent in agents}
+        late = {agent: self.time >= self.length and not dead[agent] for agent in agents}
+        observations, infos = self.look(agents)
+        self.agents = [agent for agent in agents if not (dead[agent] or late[agent])]
+        return observations, rewards, dead, late, infos
+
+
+def layout(size):
+    return {"self": 2, "others": (size - 1, 2)}
+
+
+def quick(env=Signal, rule="actor_critic", size=2, env_config=None, config=None, **settings):
+    """A config that learns these tasks in a second or two."""
+    from rllib_ina import MADDPGINAConfig, TeamDQNConfig
+
+    config = config or (MADDPGINAConfig() if rule == "actor_critic" else TeamDQNConfig())
+    config.environment(env, env_config={"discrete": rule == "q_learning", **(env_config or {})})
+    small = {
+        "fcnet_hiddens": [32, 32],
+        "gamma": 0.5,
+        "tau": 0.1,
+        "train_batch_size_per_learner": 32,
+        "training_intensity": 16,
+        "num_steps_sampled_before_learning_starts": 48,
+        "num_envs_per_env_runner": 4,
+        "rollout_fragment_length": 6,
+        "min_sample_timesteps_per_iteration": 96,
+        "layout": layout,
+    }
+    if rule == "actor_critic":
+        small |= {
+            "actor_lr": 3e-3,
+            "critic_lr": 5e-3,
+            "critic_warmup": 10,
+            "exploration_noise": 0.5,
+        }
+    else:
+        small |= {"lr": 5e-3, "epsilon": 0.5}
+    return config.team(size=size).debugging(seed=0).update_from_dict(small | settings)
+
+
+def train(algorithm, iterations):
+    return [algorithm.train() for _ in range(iterations)][-1]
+
+
+def score_of(algorithm, episodes=20):
+    """Each agent's mean return with no exploration."""
+    from rllib_ina.rllib.growth import source_of
+    from rllib_ina.worlds.score import cast, score
+
+    source, size = source_of(algorithm.config), algorithm.config.team_size
+    return score(
+        source, size, *cast(algorithm.trained_team(), source, size), episodes
+    ).returns.mean(0)
+
+
+def weights_of(algorithm):
+    return algorithm.learner_group.get_state(components="learner/trainer")["learner"]["trainer"][
+        "tensors"
+    ]
+
+
+def assert_same(a, b):
+    torch.testing.assert_close(a, b, rtol=0, atol=0)
+
+
+def random_rows(source, size, steps=16, seed=0, **returns):
+    team, random = describe(source, size), np.random.default_rng(seed)
+    sampler = Sampler(source, size, team, worlds=4, random=random)
+    return sampler.run(random_play(team, random), steps, **returns).transitions
+
+
+PLAIN = Settings(
+    sharing="none",
+    networks="dense",
+    fcnet_hiddens=(8, 8),
+    fcnet_use_layernorm=False,
+    normalize=False,
+    teammate_actions="replayed",
+    action_penalty=0.0,
+    policy_averaging=1.0,
+    newcomers="random",
+    critic_warmup=0,
+    team_values="own",
+    train_batch_size_per_learner=16,
+    training_intensity=1,
+    num_steps_sampled_before_learning_starts=0,
+)
+
+
+def signal_source(discrete=False):
+    return Source(Signal, {"discrete": discrete}, layout=layout)
+
+
+def trainer_for(source, size, backend=None, **settings):
+    return Trainer(describe(source, size), replace(PLAIN, **settings), backend=backend)
+
+
+def seen_by(trainer, rows):
+    """The sights and the actions in transitions."""
+    columns = [{k: torch.tensor(x).transpose(0, 1) for k, x in role.items()} for role in rows]
+    sights = [
+        look(policy.role, trainer.settings, seen, policy.tensors["standard"])
+        for policy, seen in zip(trainer.policies, columns, strict=True)
+    ]
+    return sights, [role["action"] for role in columns]
