@@ -74,11 +74,15 @@ def test_frozen_teachers_keep_their_advice(frozen):
     assert torch.equal(stored(trainer, source)["advised_value"][len(before) :], before) == frozen
 
 
-def test_advice_halves_and_then_ends():
-    trainer, weights = trainer_for(signal_source(), 2, advice_weight=4.0, advice_half_life=10), []
-    for trainer.progress.stage_updates in (0, 10, 20, 1000):
+def test_advice_fades_while_the_team_keeps_up_and_returns_when_it_slips():
+    source, settings = signal_source(), {"advice_weight": 8.0, "advice_half_life": 4}
+    trainer, weights = trainer_for(source, 3, critic_warmup=4, **settings), []
+    inherit(trainer, trainer_for(source, 2, **settings), {})
+    for episode_return in [10, 10, 12, 11, 11, 11, 9, 9, *[10] * 8]:  # four updates each
+        trainer.store(random_rows(source, 3), [episode_return])
+        trainer.learn()
         weights.append(trainer.advice_weight)
-    assert weights == [4, 2, 1, 0]
+    assert weights == [8, 4, 2, 1, 0.5, 0.25, 4, 8, 4, 2, 1, 0.5, 0.25, 0.125, 0.0625, 0]
 
 
 def test_students_of_one_stage_teach_in_the_next():

@@ -1,5 +1,6 @@
 """The learning side of a team: it stores transitions, with advice, and runs updates on them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 
 from rllib_ina.core import scaling
 from rllib_ina.core.actor_critic import ActorCritic
-from rllib_ina.core.advice import best_advice
+from rllib_ina.core.advice import Fading, best_advice
 from rllib_ina.core.policy import RolePolicy
 from rllib_ina.core.q_learning import QLearning
 from rllib_ina.core.replay import AdviceReplayBuffer, TeamReplayBuffer, Transitions
@@ -21,7 +22,6 @@ from rllib_ina.core.trainable import Reduce, Trainable, fresh_tensors
 from rllib_ina.core.update import Update
 
 RULES: dict[str, type[Rule]] = {"actor_critic": ActorCritic, "q_learning": QLearning}
-FADED = 1 / 256  # advice ends when its weight has decayed to this share
 
 
 @dataclass
@@ -72,10 +72,11 @@ class Trainer:
         ]
         self.students: list[list[int]] = [[] for _ in team.roles]  # seats, where teachers remain
         self.teachers = self.nets  # or a frozen copy of them
+        self.fading = Fading()
         self._update: Update | None = None
 
-    def store(self, columns: list[Columns]) -> None:
-        """Add whole-team transitions to replay. They pay for the updates that `learn` makes."""
+    def store(self, columns: list[Columns], returns: Sequence[float] = ()) -> None:
+        """Add transitions, which pay for the updates that `learn` makes, and episodes' returns."""
         rows = [{k: torch.as_tensor(x, device=self.device) for k, x in c.items()} for c in columns]
         progress, count = self.progress, len(columns[0]["reward"])
         if not progress.has_absences and not all(
@@ -84,8 +85,9 @@ class Trainer:
             progress.has_absences, self._update = True, None
         if self.settings.normalize:
             self._measure(rows)
-        if self.advice_weight and any(self.students):
+        if self.settings.advice_weight and any(self.students):
             self._advise(rows)
+            self.fading.record(returns, self.warming_up)
         self.replay.add(rows)
         progress.env_steps += count
         progress.stage_steps += count
@@ -111,6 +113,8 @@ class Trainer:
             if period and progress.updates // period > (progress.updates - 1) // period:
                 for net in (net for role in self.nets for net in role.values()):
                     net.follow()
+        if settings.advice_half_life and any(self.students) and not self.warming_up:
+            self.fading.advance(updates / settings.advice_half_life)
         progress.owed -= updates
         progress.stage_updates += updates
         return [self._settle(r, report, updates) for r, report in enumerate(reports)]
@@ -118,11 +122,13 @@ class Trainer:
     @property
     def advice_weight(self) -> float:
         """β as it stands now."""
-        half_life = self.settings.advice_half_life
+        return self.settings.advice_weight * self.fading.share
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether the policies have yet to learn in this stage."""
         warmup = self.settings.critic_warmup if "critic" in self.nets[0] else 0
-        updates = max(0, self.progress.stage_updates - warmup)
-        share = 0.5 ** (updates / half_life) if half_life else 1.0
-        return self.settings.advice_weight * share if share > FADED else 0.0
+        return self.progress.stage_updates < max(1, warmup)
 
     def freeze_teachers(self) -> None:
         """Let the networks as they now are give the advice, whatever they learn later."""
@@ -143,11 +149,12 @@ class Trainer:
     def get_state(self) -> dict[str, Any]:
         """Everything but replay, as plain data."""
         tensors = tree_map_only(Tensor, lambda x: x.cpu().numpy().copy(), self._tensors())
-        return {"tensors": tensors, "progress": asdict(self.progress), "students": self.students}
+        clocks = {"progress": asdict(self.progress), "fading": asdict(self.fading)}
+        return {"tensors": tensors, "students": self.students, **clocks}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.progress, self.students = Progress(**state["progress"]), state["students"]
-        self.teachers = self.nets
+        self.fading, self.teachers = Fading(**state["fading"]), self.nets
         if state["tensors"]["teachers"]:
             self.freeze_teachers()
         tree_map(lambda own, x: own.copy_(torch.tensor(x)), self._tensors(), state["tensors"])

@@ -148,8 +148,8 @@ class TeamAlgorithm(Checkpointed):
         return results
 
     def _learn(self) -> Weights:
-        transitions, self._unlearned = [f.transitions for f in self._unlearned], []
-        return self._learners(lambda learner: learner.update(transitions))[0]
+        fragments, self._unlearned = self._unlearned, []
+        return self._learners(lambda learner: learner.update(fragments))[0]
 
     def _learners(self, function: Any) -> list[Any]:
         return self.learner_group._get_results(self.learner_group.foreach_learner(function))

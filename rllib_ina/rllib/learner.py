@@ -11,9 +11,10 @@ from torch.distributed._functional_collectives import all_reduce
 
 from rllib_ina.core.replay import TeamReplayBuffer
 from rllib_ina.core.surgery import inherit
-from rllib_ina.core.team import AgentId, Columns, Team
+from rllib_ina.core.team import AgentId, Team
 from rllib_ina.core.trainer import Trainer
 from rllib_ina.rllib.modules import Weights, module_ids
+from rllib_ina.worlds.fragment import Fragment
 
 
 @contextmanager
@@ -64,14 +65,14 @@ class TeamLearner(TorchLearner):
     def _log_trainable_parameters(self) -> None:
         """The modules are only views."""
 
-    def update(self, transitions: list[list[Columns]]) -> Weights:
+    def update(self, fragments: list[Fragment]) -> Weights:
         """Store the runners' transitions, make the updates that they pay for, and return weights."""
         cpus = self.config.num_cpus_per_learner
         if not self.config.num_learners:
             cpus = self.config.num_cpus_for_main_process
         with tuned_torch(1 if cpus == "auto" else max(1, int(cpus))):
-            for columns in transitions:
-                self.trainer.store(columns)
+            for fragment in fragments:
+                self.trainer.store(fragment.transitions, fragment.returns.mean(1).tolist())
             self._reports = self.trainer.learn() or self._reports
         self._weights_seq_no += 1
         return self.module.get_weights()
