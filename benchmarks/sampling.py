@@ -1,4 +1,4 @@
-"""Our own work for each sampled step (packing, acting, storing), with 8 environments on a runner."""
+"""Our own work for each sampled step (packing, acting, storing), with 8 environments."""
 
 from timing import header, row  # isort: skip
 

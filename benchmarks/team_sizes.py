@@ -10,11 +10,11 @@ from argparse import ArgumentParser
 
 import numpy as np
 import psutil
-import torch
 
 from rllib_ina.core.replay import AdviceReplayBuffer
 from rllib_ina.core.settings import Settings
 from rllib_ina.core.trainer import Trainer
+from rllib_ina.core.tuning import tuned_torch
 from rllib_ina.worlds.baselines import random_play
 from rllib_ina.worlds.describe import describe
 from rllib_ina.worlds.sampler import Sampler
@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    torch.set_flush_denormal(True)
+
     header(
         "agents",
         "eager ms",
@@ -67,5 +67,6 @@ if __name__ == "__main__":
         "replay MB",
         "process MB",
     )
-    for size in (2, 8, 32, 128):
-        measure(size, options.device)
+    with tuned_torch(threads=1):
+        for size in (2, 8, 32, 128):
+            measure(size, options.device)

@@ -102,7 +102,8 @@ def floor(case: Case) -> float:
 
 
 def fastest_peer(case: Case, peers: Path, seconds: float) -> tuple[float, str]:
-    flags = f"--algo {case.algo} --agents {case.agents} --batch {case.batch} --seconds {seconds}".split()
+    flags = f"--algo {case.algo} --agents {case.agents} --batch {case.batch}".split()
+    flags += ["--seconds", str(seconds)]
     flags += ["--shared"] * case.shared + ["--compile"] * case.compiled
     rates = []
     for peer in ["torchrl"] + ["agilerl"] * (not case.compiled):

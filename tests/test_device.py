@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from toys import RULES, random_rows, signal_source
 
 from rllib_ina.core.replay import AdviceReplayBuffer
 from rllib_ina.core.settings import Settings
 from rllib_ina.core.surgery import inherit
 from rllib_ina.core.trainer import Trainer
 from rllib_ina.worlds.describe import describe
+from toys import RULES, random_rows, signal_source
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ RULES = ["actor_critic", "q_learning"]
 class Signal(ParallelEnv):
     """Each agent sees a sign, then its teammates' signs, and earns 1 for matching its own."""
 
-    metadata = {"name": "signal"}
+    metadata: ClassVar = {"name": "signal"}
     render_mode = None
 
     def __init__(self, n_agents=2, discrete=False, length=5, wait=0.0):

@@ -29,10 +29,12 @@ def run(options: Namespace) -> None:
 
 def _lines(role: Role) -> list[str]:
     agents = [str(agent) for agent in role.agents]
+    if len(agents) > 4:
+        agents[1:-1] = "…"
     images = [f"image {leaf.name} {leaf.space.shape}" for leaf in role.observations.images]
     mask = f", masked in its {'info' if role.mask_in_info else 'observation'}" * role.masked
     return [
-        f"  role {role.name}: {', '.join(agents if len(agents) < 5 else [agents[0], '…', agents[-1]])}",
+        f"  role {role.name}: {', '.join(agents)}",
         f"    sees  {', '.join(filter(None, [show(role.blocks), *images]))}",
         f"    acts  {role.action_space}{mask}",
     ]

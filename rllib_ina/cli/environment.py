@@ -39,7 +39,7 @@ def load_with_source(options: Namespace) -> tuple["TrainedTeam", Source, int | N
     for key, flag in {"env": "--env", "env_config": "--env-arg", "size_key": "--size-key"}.items():
         if key not in origin and not getattr(given, key):
             raise InputError(
-                f"{options.checkpoint} could not store its {key}, which is not plain data. Give {flag}."
+                f"{options.checkpoint} lacks its {key}, which was not plain data. Give {flag}."
             )
     source = replace(
         given,

@@ -12,7 +12,7 @@ from rllib_ina.core.errors import InputError
 
 
 def run_example(methods: dict[str, Any], sizes: list[int], steps: list[int]) -> None:
-    """Train one of `methods`, which are configs by name, through `sizes`. Flags override all three."""
+    """Train one of `methods`, which are configs by name. Flags override the arguments."""
     parser = ArgumentParser(description=sys.modules["__main__"].__doc__, allow_abbrev=False)
     parser.add_argument("--method", choices=methods, default=next(iter(methods)))
     parser.add_argument("--team", type=values.counts, default=sizes, metavar="N[,N…]")

@@ -8,5 +8,6 @@ from rllib_ina.core.errors import InputError
 def needs(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise InputError(
-            f"This needs {' and '.join(missing)}. In rllib-ina's folder, run: pip install '.[{extra}]'"
+            f"This needs {' and '.join(missing)}. "
+            f"In rllib-ina's folder, run: pip install '.[{extra}]'"
         )

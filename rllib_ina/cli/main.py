@@ -95,7 +95,8 @@ def parser() -> ArgumentParser:
     compare.add_argument(
         "--methods",
         metavar="M[,M…]",
-        help="each is scratch, or ALGO with +paper, +scratch or both (default: the default algorithm, and scratch)",
+        help="each is scratch, or ALGO with +paper, +scratch or both "
+        "(default: the default algorithm, and scratch)",
     )
     compare.add_argument("--seeds", type=values.count, default=3, metavar="N", help="default: 3")
     compare.add_argument(

@@ -57,7 +57,7 @@ def make_plan(
     steps = steps or default.steps(len(sizes), grown=start is not None)
     if len(steps) not in (1, len(sizes)):
         raise InputError(
-            f"--steps has {len(steps)} values for {len(sizes)} team sizes: give one, or one for each."
+            f"--steps has {len(steps)} values for {len(sizes)} team sizes: give one, or one each."
         )
     if len(set(sizes)) < len(sizes):
         raise InputError(
@@ -116,7 +116,7 @@ def _check_folder(plan: Plan, folder: RunFolder) -> None:
             or (plan.out / "team.json").exists()
         ):
             raise InputError(
-                f"{plan.out} already holds a run. Add --resume to carry it on, or choose another --out."
+                f"{plan.out} already holds a run. Add --resume, or choose another --out."
             )
         return
     if not folder.exists():

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import accumulate
 from numbers import Real
 from shutil import rmtree
+from statistics import fmean
 from typing import Any
 
 from ray.tune.utils import flatten_dict
@@ -23,7 +24,7 @@ from rllib_ina.worlds.check import check_sizes
 from rllib_ina.worlds.score import cast, score, summary
 
 SAVE_EVERY = 120  # seconds
-REPAYS_COMPILING = 10_000  # updates in a stage
+REPAYS_COMPILING = 30_000  # updates in a stage, times its agents
 LOGGED = ("team/", "env_runners/", "learners/", "evaluation/")
 EVAL_SEED, FINAL_SEED = 1, 0  # a final score never uses the episodes that were watched
 
@@ -33,9 +34,9 @@ def train(plan: Plan, console: Console | None = None) -> int:
     console, config = console or Console(highlight=False, markup=False), plan.config
     teams = check_sizes(source_of(config), config.team_size, plan.sizes[1:])
     config.check_teams(teams)
-    updates = sum(plan.steps) / len(plan.steps) * config.settings().updates_per_step
+    work = fmean(steps * len(team.agents) for steps, team in zip(plan.steps, teams, strict=True))
     if config.torch_compile_learner is None:
-        config.torch_compile_learner = updates >= REPAYS_COMPILING
+        config.torch_compile_learner = work * config.settings().updates_per_step >= REPAYS_COMPILING
     if config.torch_compile_learner and not has_compiler():
         console.print("No C++ compiler was found, so training runs eagerly, which is slower.")
         config.torch_compile_learner = False

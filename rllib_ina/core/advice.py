@@ -9,14 +9,13 @@ from torch import Tensor
 from rllib_ina.core.rule import Nets, Rule
 from rllib_ina.core.sight import Sight
 
-
 FADED = 8  # half-lives, after which the weight is 0
 RETURN_SPEED = 4  # how much faster advice comes back than it fades
 
 
 @dataclass
 class Fading:
-    """Advice fades while the team does as well as it did on its teachers' policy, or else returns."""
+    """Advice fades while the team does as well as on its teachers' policy, or else returns."""
 
     half_lives: float = 0.0
     teachers_returns: list[float] = field(default_factory=list)  # of the warm-up's episodes

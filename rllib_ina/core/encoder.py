@@ -93,5 +93,5 @@ def _convolve(w: Weights, name: str, image: Tensor) -> Tensor:
         filters = weight.mT.reshape(copies * IMAGE_CHANNELS, -1, *kernel)
         padding = (kernel[0] // 2, kernel[1] // 2)
         x = conv2d(x, filters, bias.flatten(), stride, padding, groups=copies).relu()
-    x = x.reshape(len(x), copies, -1).transpose(0, 1).reshape(agents, batch, -1)
+    x = x.reshape(x.shape[0], copies, -1).transpose(0, 1).reshape(agents, batch, -1)
     return linear(x, w[f"{name}/2"]).relu()

@@ -1,4 +1,4 @@
-"""What checkpoints and exports share: a format version, and files that appear whole or not at all."""
+"""What checkpoints and exports share: a format version, and files that appear only whole."""
 
 import json
 import os

@@ -36,7 +36,7 @@ class _Deployed(torch.nn.Module):
 
 
 def export_onnx(trained: TrainedTeam, file: Path) -> None:
-    """Inputs are float32 [worlds, agents, *shape], named "role/entry"; outputs are "role/action"."""
+    """Inputs are float32 [worlds, agents, *shape], named "role/entry"."""
     shapes = {}
     for role in trained.team.roles:
         for leaf in role.observations.numbers + role.observations.images:

@@ -11,7 +11,7 @@ from rllib_ina.core.team import AgentId
 
 
 def recast(trained: RolePolicy, agents: tuple[AgentId, ...], width: int) -> RolePolicy:
-    """The policy for `agents`, who observe `width` numbers. Strangers take after the rest in turn."""
+    """The policy for `agents`, who observe `width` numbers. Strangers copy the rest in turn."""
     was = trained.role
     extra, step = width - was.width, sum(block.per_size * block.features for block in was.blocks)
     blocks = tuple(block.grown(extra // (step or 1)) for block in was.blocks)

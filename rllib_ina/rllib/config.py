@@ -7,7 +7,6 @@ from copy import deepcopy
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
-from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.from_config import NotProvided
@@ -20,6 +19,7 @@ from rllib_ina.core.schedule import Stage
 from rllib_ina.core.settings import Settings, defaults, value_at
 from rllib_ina.core.team import AgentId, Team
 from rllib_ina.rllib import validation
+from rllib_ina.rllib.growth import GrowingConfig
 from rllib_ina.rllib.learner import TeamLearner
 from rllib_ina.rllib.modules import AgentModule, TeamModule, module_ids
 from rllib_ina.rllib.runner import TeamEnvRunner
@@ -47,8 +47,8 @@ COMMON_DEFAULTS = {
 }
 
 
-class TeamConfig(AlgorithmConfig):
-    """`DEFAULTS` names every setting of ours that an algorithm has; `PAPER` is its published form."""
+class TeamConfig(GrowingConfig):
+    """`DEFAULTS` names all of an algorithm's own settings, and `PAPER` their published values."""
 
     RULE: ClassVar[dict[str, Any]]
     DEFAULTS: ClassVar[dict[str, Any]]
@@ -56,12 +56,7 @@ class TeamConfig(AlgorithmConfig):
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)
-        self.team_size: int | None = None
-        self.size_key: Any = None
-        self.layout: Any = None
-        self.roles: Any = None
-        self.growth_schedule: Any = []
-        self._team: Team | None = None  # read from the environment when the algorithm is built
+
         self._entropy: int | None = None  # stands in for a seed that was not given
 
         self.env_runner_cls = TeamEnvRunner
@@ -74,7 +69,7 @@ class TeamConfig(AlgorithmConfig):
         self._adopt(self.DEFAULTS)
 
     def paper(self) -> Self:
-        """The published method and settings. The environment, team size and seed stay as they are."""
+        """The published method and settings. The environment, team size and seed stay."""
         return self._adopt(self.DEFAULTS | self.PAPER)
 
     def team(

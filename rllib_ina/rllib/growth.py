@@ -22,6 +22,17 @@ from rllib_ina.worlds.source import Source
 State = dict[str, Any]
 
 
+class GrowingConfig(AlgorithmConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class)
+        self.team_size: int | None = None
+        self.size_key: Any = None
+        self.layout: Any = None
+        self.roles: Any = None
+        self.growth_schedule: Any = []
+        self._team: Any = None  # read from the environment when the algorithm is built
+
+
 def source_of(config: AlgorithmConfig) -> Source:
     registered = isinstance(config.env, str) and _global_registry.contains(ENV_CREATOR, config.env)
     creator = _global_registry.get(ENV_CREATOR, config.env) if registered else None
@@ -38,10 +49,7 @@ class GrowthCallback(RLlibCallback):
 
 
 class Growing(Algorithm):
-    """An algorithm whose team can change size.
-
-    Its config has `team_size`, `size_key`, `layout`, `roles`, `growth_schedule` and `_team`.
-    """
+    """An algorithm whose team can change size. Its config is a `GrowingConfig`."""
 
     config: Any
     learner_group: Any

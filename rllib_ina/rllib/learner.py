@@ -1,7 +1,6 @@
 """RLlib's Learner around the core's `Trainer`."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -13,21 +12,9 @@ from rllib_ina.core.replay import TeamReplayBuffer
 from rllib_ina.core.surgery import inherit
 from rllib_ina.core.team import AgentId, Team
 from rllib_ina.core.trainer import Trainer
+from rllib_ina.core.tuning import tuned_torch
 from rllib_ina.rllib.modules import Weights, module_ids
 from rllib_ina.worlds.fragment import Fragment
-
-
-@contextmanager
-def tuned_torch(threads: int) -> Iterator[None]:
-    """Use only the cores that were asked for, and skip the denormals that Adam's moments reach."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(before)
 
 
 class TeamLearner(TorchLearner):
@@ -66,7 +53,7 @@ class TeamLearner(TorchLearner):
         """The modules are only views."""
 
     def update(self, fragments: list[Fragment]) -> Weights:
-        """Store the runners' transitions, make the updates that they pay for, and return weights."""
+        """Store the transitions, make the updates that they pay for, and return weights."""
         cpus = self.config.num_cpus_per_learner
         if not self.config.num_learners:
             cpus = self.config.num_cpus_for_main_process

@@ -16,9 +16,9 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_ina.core.policy import Exploration, RolePolicy
 from rllib_ina.core.team import Columns
+from rllib_ina.core.tuning import tuned_torch
 from rllib_ina.rllib.episodes import EpisodeListener
 from rllib_ina.rllib.growth import source_of
-from rllib_ina.rllib.learner import tuned_torch
 from rllib_ina.rllib.modules import Weights
 from rllib_ina.worlds.baselines import Play
 from rllib_ina.worlds.fragment import Fragment

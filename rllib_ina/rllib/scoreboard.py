@@ -57,7 +57,7 @@ class Scoreboard:
 def team_results(
     size: int, agents: Sequence[AgentId], newcomers: Sequence[AgentId], returns: dict, settled: bool
 ) -> dict[str, Any]:
-    """`result["team"]`. A return is settled once a full window of this team's episodes is behind it."""
+    """`result["team"]`. A return is settled once this team has filled the window of episodes."""
     per_agent = _mean(list(returns.values()))
     return {
         "size": size,

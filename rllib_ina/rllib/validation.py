@@ -170,7 +170,8 @@ def _refuse_ignored(config: Any) -> None:
         if _differs(name, value, defaults[name]):
             name = name.strip("_")
             raise InputError(
-                f"{type(config).__name__} does not support changing {name!r}. {REMEDIES.get(name, '')}"
+                f"{type(config).__name__} does not support changing {name!r}. "
+                + REMEDIES.get(name, "")
             )
     for name in config._model_config.keys() - MODEL_KEYS:
         raise InputError(f"model_config takes {sorted(MODEL_KEYS)}, and not {name!r}.")
@@ -189,7 +190,8 @@ def _check_advice(config: Any) -> None:
     bound = 2 / rate + config.gamma - 1 if rate else math.inf
     if not (_number(0)[0](beta) and beta < bound):
         raise InputError(
-            f"advice_weight is {beta!r}, outside Theorem 1's bound 0 ≤ β < 2/α + γ − 1 = {bound:g}, "
+            f"advice_weight is {beta!r}, outside Theorem 1's bound "
+            f"0 ≤ β < 2/α + γ − 1 = {bound:g}, "
             f"where α = {rate:g} is the values' learning rate. Choose a β inside it, or lower α."
         )
 
@@ -235,7 +237,8 @@ def check_teams(config: Any, teams: list[Team]) -> None:
         for role in team.roles:
             if config.RULE["rule"] == "q_learning" and not role.actions.choices:
                 raise InputError(
-                    f"Team DQN needs discrete actions, and {role.agents[0]!r} has {role.action_space}. "
+                    f"Team DQN needs discrete actions, and {role.agents[0]!r} has "
+                    f"{role.action_space}. "
                     "Use MADDPG-INA (MADDPGINAConfig, or --algo maddpg-ina)."
                 )
             if config.sharing == "policy" and 0 < len(frozen & {*role.agents}) < len(role.agents):
@@ -249,5 +252,6 @@ def check_teams(config: Any, teams: list[Team]) -> None:
     if config._team is None and isinstance(config.policies_to_train, list | tuple | set):
         for name in set(config.policies_to_train) - names:
             raise InputError(
-                f"policies_to_train names {name!r}, which is no agent or module.{nearest(name, names)}"
+                f"policies_to_train names {name!r}, which is no agent or module."
+                + nearest(name, names)
             )

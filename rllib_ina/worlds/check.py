@@ -95,7 +95,8 @@ def _mismatch(old: Role, new: Role) -> str | None:
             None
             if old.width == new.width == 0
             else (
-                f"observation goes from {old.width} to {new.width} numbers, and no layout says where "
+                f"observation goes from {old.width} to {new.width} numbers, and "
+                "no layout says where "
                 "the new ones are. Give --layout, or layout= to .team() or growable(), such as "
                 'lambda n: {"self": 4, "others": (n - 1, 2)}.'
             )

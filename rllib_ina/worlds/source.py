@@ -120,7 +120,7 @@ class Source:
             if not getattr(env, "metadata", {}).get("is_parallelizable"):
                 raise InputError(
                     f"{self.name} is turn-based (AEC), and training needs agents that act at once. "
-                    'If it changes only once in each cycle, set metadata["is_parallelizable"] = True.'
+                    'If it changes only once a cycle, set metadata["is_parallelizable"] = True.'
                 )
             return aec_to_parallel(env)
         if not hasattr(env, "possible_agents"):

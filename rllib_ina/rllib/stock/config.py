@@ -13,6 +13,7 @@ from ray.rllib.policy.policy import PolicySpec
 
 from rllib_ina.core.errors import InputError
 from rllib_ina.core.team import AgentId, Team
+from rllib_ina.rllib.growth import GrowingConfig
 from rllib_ina.rllib.modules import module_ids
 from rllib_ina.rllib.stock.env import sized_runner
 
@@ -35,19 +36,14 @@ class Fitted:
         vars(config)[self.name] = value
 
 
-class GrowableConfig(AlgorithmConfig):
+class GrowableConfig(GrowingConfig):
     """Comes before a stock config among the bases of a class."""
 
     is_multi_agent = True
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)
-        self.team_size: int | None = None
-        self.size_key: Any = None
-        self.layout: Any = None
-        self.roles: Any = None
-        self.growth_schedule: Any = []
-        self._team: Any = None  # read from the environment when the algorithm is built
+
         self._module_ids: tuple[str, ...] = ()  # in the order of the team's agents
         self._has_resized = False
 

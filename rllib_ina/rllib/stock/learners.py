@@ -17,7 +17,7 @@ COEFFICIENTS = ("curr_kl_coeffs_per_module", "curr_log_alpha")
 
 def read_learner(learner: Any) -> State:
     return {
-        "modules": {module: _read_module(learner, module) for module in learner.module.keys()},
+        "modules": {module: _read_module(learner, module) for module in learner.module.keys()},  # noqa: SIM118 (a module is no dict)
         "connectors": deepcopy(learner._learner_connector.get_state()),
     }
 

@@ -1,0 +1,34 @@
+"""Process settings that small, repeated tensor work needs to run at full speed."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+@contextmanager
+def tuned_torch(threads: int) -> Iterator[None]:
+    """Use only the cores that were asked for, and skip the denormals that Adam's moments reach."""
+    _keep_freed_memory()
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc would return each update's buffers to the system, and fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 512 << 20)
