@@ -8,47 +8,47 @@ os.environ.update(
     TORCHINDUCTOR_COMPILE_THREADS="1",
     RAY_USAGE_STATS_ENABLED="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_ADDRESS="local",
     SDL_VIDEODRIVER="dummy",
 )
 
 import gc
 import time
 from collections.abc import Callable
+from itertools import pairwise
+from statistics import median
 from typing import Any
 
 
 def cpu_seconds(work: Callable[[], Any], seconds: float) -> float:
-    """The CPU time of one call, after one to warm up."""
+    """The median CPU time of a call, after one to warm up."""
     work()
-    calls, start = 0, time.process_time()
-    while (spent := time.process_time() - start) < seconds or not calls:
+    times = [time.process_time()]
+    while times[-1] - times[0] < seconds:
         work()
-        calls += 1
-    return spent / calls
+        times.append(time.process_time())
+    return median(after - before for before, after in pairwise(times))
 
 
-def seconds_per_update(algorithm: Any, seconds: float) -> float:
-    """The CPU time of `train()` for each update that it makes, once it has compiled."""
-    counts = []
-
-    def iterate() -> None:
-        counts.append(algorithm.train()["learners"]["__all_modules__"]["num_updates_lifetime"])
-
-    while not counts or not counts[-1]:
-        iterate()
-    gc.collect()
-    gc.freeze()  # as the peers do
-    return cpu_seconds(iterate, seconds) / (counts[-1] - counts[-2])
+def seconds_per_update(algorithm: Any) -> float:
+    """The CPU time of one `train()`, for each update that it makes."""
+    progress = algorithm.learner_group._learner.trainer.progress
+    updates, start = progress.updates, time.process_time()
+    algorithm.train()
+    return (time.process_time() - start) / (progress.updates - updates)
 
 
 def fill_replay(algorithm: Any) -> None:
-    """Repeat what the first iterations stored until replay is full."""
+    """Repeat what the first iterations stored until replay is full, and warm up."""
     replay = algorithm.local_replay_buffer
     while len(replay) < min(500, replay.capacity):
         algorithm.train()
     rows = replay.unpack({kind: x[: len(replay)].clone() for kind, x in replay.storage.items()})
     while len(replay) < replay.capacity:
         replay.add(rows)
+    algorithm.train()  # compiles
+    gc.collect()
+    gc.freeze()  # as the peers do
 
 
 def header(*names: str) -> None:

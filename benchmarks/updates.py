@@ -9,8 +9,11 @@ from timing import cpu_seconds, fill_replay, header, row, seconds_per_update  # 
 import json
 import subprocess
 from argparse import ArgumentParser
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import torch
@@ -37,6 +40,7 @@ CASES = [
         for s in (False, True)
     ),
 ]
+ROUNDS = 5
 # The products that an update needs, for the first layer and for each later one
 PRODUCTS = {"actor": (3, 4), "critic": (4, 6), "q": (4, 5)}
 
@@ -65,23 +69,33 @@ def config_for(case: Case) -> Any:
     )
 
 
-def ours(config: Any, seconds: float) -> float:
+def ours(config: Any, beside: Callable[[], float]) -> tuple[float, float]:
+    """Our time for an update, and its ratio to `beside`. They take turns, as machines drift."""
     algorithm = config.build_algo()
     fill_replay(algorithm)
-    spent = seconds_per_update(algorithm, seconds)
+    rounds = [(seconds_per_update(algorithm), beside()) for _ in range(ROUNDS)]
     algorithm.stop()
-    return spent
+    return median(own for own, _ in rounds), median(own / other for own, other in rounds)
 
 
-def update_alone(case: Case, seconds: float) -> float:
+def update_alone(case: Case) -> Any:
     """So many updates for each step that the environment's share is lost in the noise."""
-    config = (
+    return (
         config_for(case)
+        .training(training_intensity=64 * 400, num_steps_sampled_before_learning_starts=500)
         .env_runners(rollout_fragment_length=1)
         .reporting(min_sample_timesteps_per_iteration=1)
     )
-    config.training(training_intensity=64 * 1000, num_steps_sampled_before_learning_starts=500)
-    return ours(config, seconds)
+
+
+def whole_step(case: Case) -> None:
+    """Training at one update a step, against the update alone plus the environment alone."""
+    alone = update_alone(case).build_algo()
+    fill_replay(alone)
+    config = config_for(case).reporting(min_sample_timesteps_per_iteration=800)
+    spent, ratio = ours(config, lambda: seconds_per_update(alone) + environment_step(case.agents))
+    row(f"maddpg, {case.agents} agents", f"{1e6 * spent:,.0f}", f"{ratio:.2f}")
+    alone.stop()
 
 
 def floor(case: Case) -> float:
@@ -96,7 +110,7 @@ def floor(case: Case) -> float:
                 torch.rand(case.agents, case.batch, inputs),
                 torch.rand(case.agents, inputs, outputs),
             )
-            twenty = cpu_seconds(lambda x=x, y=y: [torch.bmm(x, y) is x for _ in range(20)], 0.15)
+            twenty = cpu_seconds(lambda x=x, y=y: [torch.bmm(x, y) is x for _ in range(20)], 0.02)
             total += PRODUCTS[name][min(depth, 1)] * twenty / 20
     return total
 
@@ -123,19 +137,18 @@ def environment_step(agents: int) -> float:
             env.step(actions)
 
     actions = {agent: env.action_space(agent).sample() for agent in env.possible_agents}
-    return cpu_seconds(episode, 1) / 25
+    return cpu_seconds(episode, 0.1) / 25
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--algo", choices=["maddpg", "dqn"], help="default: both")
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--seconds", type=float, default=2, help="for each peer")
     parser.add_argument("--peers", type=Path, default=Path(__file__).parents[2] / "shared/peers")
     options = parser.parse_args()
     if not (has_peers := (options.peers / "run").exists()):
         print(f"Skipping the peers: {options.peers} has no `run` script.")
 
-    updates = {}
     header(
         "update",
         "agents",
@@ -147,33 +160,19 @@ def main() -> None:
         "time / floor",
     )
     for case in (case for case in CASES if options.algo in (None, case.algo)):
-        updates[case] = spent = update_alone(case, options.seconds)
-        against_floor, peer = f"{spent / floor(case):.2f}", ["", ""]
+        spent, over_floor = ours(update_alone(case), partial(floor, case))
+        peer = ["", ""]
         if has_peers:
             rate, name = fastest_peer(case, options.peers, options.seconds)
             peer = [f"{rate:,.0f} ({name})", f"{1 / spent / rate:.1f}"]
         name, mode = case.algo + ", shared" * case.shared, "compiled" if case.compiled else "eager"
-        row(name, case.agents, case.batch, mode, f"{1 / spent:,.0f}", *peer, against_floor)
+        row(name, case.agents, case.batch, mode, f"{1 / spent:,.0f}", *peer, f"{over_floor:.2f}")
 
-    print()
-    header(
-        "one update a step",
-        "step µs",
-        "update µs",
-        "environment µs",
-        "step / (update + environment)",
-    )
-    for case in (case for case in CASES[:2] if case in updates):
-        parts = (
-            ours(config_for(case), options.seconds),
-            updates[case],
-            environment_step(case.agents),
-        )
-        row(
-            f"maddpg, {case.agents} agents",
-            *(f"{1e6 * x:,.0f}" for x in parts),
-            f"{parts[0] / sum(parts[1:]):.2f}",
-        )
+    if options.algo != "dqn":
+        print()
+        header("one update a step", "µs a step", "time / (update + environment)")
+        for case in CASES[:2]:
+            whole_step(case)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import os
 # Before Ray is imported: keep it on loopback, and quiet.
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_ADDRESS"] = "local"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["PYTHONPATH"] = os.path.dirname(__file__)  # Ray's workers import the toy tasks

@@ -1,11 +1,14 @@
 """Real Ray processes, on several nodes on loopback."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import ray
 from ray.cluster_utils import Cluster
 
-from rllib_ina import DyMACLConfig, MADDPGConfig, Stage, TeamDQNConfig
+from rllib_ina import DyMACLConfig, MADDPGConfig, Stage, TeamDQNConfig, load_team
 from toys import Signal, assert_same, quick, score_of, train
 
 
@@ -119,3 +122,12 @@ def test_remote_evaluation_beside_training_follows_growth(build):
     evaluation = train(build(config), 8)["evaluation"]["env_runners"]
     assert (evaluation["num_episodes"], len(evaluation["agent_episode_returns_mean"])) == (5, 3)
     assert evaluation["return_per_agent"] > 4
+
+
+def test_the_command_line_joins_a_cluster(cluster, tmp_path):
+    command = "-m rllib_ina.cli.main train ina/pursuit-v0 --steps 400 --episodes 5 --runners 1"
+    only_there = "custom_resources_per_env_runner={'simulator': 1}"
+    cluster.add_node(num_cpus=1, resources={"simulator": 1})
+    flags = ["--address", cluster.address, "--set", only_there, "--out", tmp_path]
+    subprocess.run([sys.executable, *command.split(), *flags], check=True, timeout=300)
+    assert load_team(tmp_path / "team_4").env_steps == 400

@@ -172,7 +172,7 @@ DEFAULT_LIKE = {
     [
         {"advice_weight": 1.0, "advise_values": True},
         DEFAULT_LIKE | {"advice_weight": 1.0, "teammate_actions": "current"},
-        DEFAULT_LIKE | {"rule": "q_learning", "team_values": "learned"},
+        DEFAULT_LIKE | {"rule": "q_learning", "team_values": "auto"},
     ],
 )
 def test_compiled_and_eager_agree(settings):

@@ -83,7 +83,7 @@ def test_agents_that_leave_and_join_learn_and_their_last_reward_counts(build, ru
 
 @pytest.mark.parametrize(
     "choices",
-    [{}, {"sharing": "policy", "networks": "pooled", "normalize": True, "team_values": "learned"}],
+    [{}, {"sharing": "policy", "networks": "pooled", "normalize": True, "team_values": "auto"}],
 )
 def test_absent_agents_add_nothing_to_gradients_or_advice(rule, choices):
     source, states = Source(Shifts, {"discrete": rule == "q_learning"}, layout=layout), []

@@ -1,6 +1,8 @@
 """The named algorithms: presets over the choices in `core.settings`. Tune knows them by name."""
 
-from ray.tune import register_trainable
+from typing import Any
+
+from ray.rllib.algorithms import registry
 
 from rllib_ina.algorithms.dyma_cl import DyMACL, DyMACLConfig
 from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
@@ -19,7 +21,14 @@ __all__ = [
     "TeamDQNConfig",
 ]
 
-ALGORITHMS = {"MADDPG": MADDPG, "MADDPG-INA": MADDPGINA, "DyMA-CL": DyMACL, "TeamDQN": TeamDQN}
+ALGORITHMS: dict[str, Any] = {
+    "MADDPG": MADDPG,
+    "MADDPG-INA": MADDPGINA,
+    "DyMA-CL": DyMACL,
+    "TeamDQN": TeamDQN,
+}
 
-for _name, _algorithm in ALGORITHMS.items():
-    register_trainable(_name, _algorithm)
+# Tune reads RLlib's table whenever a name is new to it, so the names outlive `ray.shutdown()`.
+registry.ALGORITHMS.update(
+    {name: lambda a=a: (a, a.get_default_config()) for name, a in ALGORITHMS.items()}
+)

@@ -15,7 +15,7 @@ class TeamDQNConfig(TeamConfig):
         **defaults("lr", "epsilon", "epsilon_unit", "double_q"),
         **defaults("advice_weight", "advice_half_life", "frozen_teachers"),
         "fcnet_hiddens": (128, 128),
-        "team_values": "learned",
+        "team_values": "auto",
         "gamma": 0.9,
         "n_step": 1,
         "tau": 0.02,

@@ -15,7 +15,7 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "ina/box_pushing-v0": Budget(400_000, 120_000),
-    "ina/pursuit-v0": Budget(160_000, 60_000, 10_000, 2000),
+    "ina/pursuit-v0": Budget(140_000, 90_000, 10_000, 2000),
     "ina/waterworld-v0": Budget(200_000, 200_000),
 }
 

@@ -24,6 +24,7 @@ def main(arguments: list[str] | None = None) -> int:
     sys.path.append(os.getcwd())
     paths = dict.fromkeys([*os.environ.get("PYTHONPATH", "").split(os.pathsep), os.getcwd()])
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    os.environ.setdefault("RAY_ADDRESS", "local")  # join a cluster only when asked to
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
         return import_module(f"rllib_ina.cli.{options.command}").run(options) or 0

@@ -64,7 +64,7 @@ def _affine(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
 
 
 def _product(x: Tensor, y: Tensor) -> Tensor:
-    """Send a shared network's large products to oneDNN, which MKL trails by half on AMD."""
+    """Send a shared network's large products to oneDNN: on AMD it has twice MKL's speed."""
     copies, rows, inner = x.shape
     columns = y.shape[-1]
     if copies > 1 or min(rows, inner) <= THIN or columns == 1:
@@ -76,11 +76,13 @@ def _product(x: Tensor, y: Tensor) -> Tensor:
     return torch.ops.ina.product(x[0], y[0])[None]
 
 
+def _onednn(x: Tensor, y: Tensor) -> Tensor:
+    weight = (y if y.T.is_contiguous() else y.contiguous()).T  # gaps between rows are very slow
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, None, "none", [], "")
+
+
+# Inductor lowers oneDNN's own operator only for constant weights, so it goes by another name.
 _library = torch.library.Library("ina", "DEF")
 _library.define("product(Tensor x, Tensor y) -> Tensor")
-_library.impl(
-    "product",
-    lambda x, y: torch.ops.mkldnn._linear_pointwise.default(x, y.T, None, "none", [], ""),
-    "CPU",
-)
+_library.impl("product", _onednn, "CPU")
 _library.impl("product", lambda x, y: x.new_empty(len(x), y.shape[1]), "Meta")

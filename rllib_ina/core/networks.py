@@ -62,7 +62,7 @@ class PolicyNetwork(Network):
         super().__init__(role, architecture)
         self.encode = Encoder(role, architecture)
         self.layers = self.encode.layers | self._trunk(self.encode.outputs, role.actions.width)
-        if architecture.team_values == "learned":
+        if architecture.team_values == "auto":
             self.layers["stake"] = Layer({}, 1, gain=0)
 
     def __call__(self, w: Weights, sight: Sight) -> Tensor:

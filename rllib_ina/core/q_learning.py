@@ -53,12 +53,16 @@ class QLearning(Rule):
     def _error(
         self, net: Trainable, batch: Batch, all_q: Tensor, q: Tensor, target: Tensor
     ) -> Tensor:
-        error = q - target
-        if self.settings.team_values == "sum":  # VDN: one error for the role's summed values
-            return batch.sight.keep_present(error).mean(0, keepdim=True).expand_as(error)
-        if self.settings.team_values == "learned":
-            options = net.network.role.actions.choices
-            best = choices.greedy_value(all_q, all_q, batch.sight.legal, options)
-            regret = batch.sight.keep_present(q - best).detach()
-            return error + net.learning["stake"][1] * (regret.sum(0, keepdim=True) - regret)
+        error, sight = q - target, batch.sight
+        if self.settings.team_values == "own":
+            return error
+        summed = sight.keep_present(error).mean(0, keepdim=True).expand_as(error)  # VDN
+        if self.settings.team_values == "sum":
+            return summed
+        # Teammates that fall short of their best explain part of the reward, by a learned stake.
+        best = choices.greedy_value(all_q, all_q, sight.legal, net.network.role.actions.choices)
+        regret = sight.keep_present(q - best).detach()
+        error = error + net.learning["stake"][1] * (regret.sum(0, keepdim=True) - regret)
+        if net.network.shared and batch.cooperates is not None:
+            return error.lerp(summed, batch.cooperates)
         return error

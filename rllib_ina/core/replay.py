@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rllib_ina.core.errors import InputError
 from rllib_ina.core.team import Role, Team
+from rllib_ina.core.tuning import unfilled_memory
 
 DEFAULT_CAPACITY = 100_000
 DEFAULT_BYTES = 1 << 30  # the default capacity shrinks to fit this
@@ -48,10 +49,11 @@ class TeamReplayBuffer:
         self.row_bytes = sum(np.dtype(dtype).itemsize * width for dtype, width in widths.items())
         self.capacity = capacity or max(1, min(DEFAULT_CAPACITY, DEFAULT_BYTES // self.row_bytes))
         self._check_room()
-        self.storage: Packed = {
-            dtype: torch.empty(self.capacity, width, dtype=getattr(torch, dtype), device=device)
-            for dtype, width in widths.items()
-        }
+        with unfilled_memory():  # so that rows take no memory until they are stored
+            self.storage: Packed = {
+                dtype: torch.empty(self.capacity, width, dtype=getattr(torch, dtype), device=device)
+                for dtype, width in widths.items()
+            }
         self.added = 0
 
     def __len__(self) -> int:

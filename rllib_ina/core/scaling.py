@@ -8,6 +8,7 @@ from rllib_ina.core.trainable import Reduce, Trainable
 
 SETTLE_STEPS = 20_000  # a feature's statistics are final this long after it first varies
 LOUD_FEATURES = 4  # a block has at most the total variance of this many features
+PRIVATE_SHARE = 0.1  # of the rewards' variance, below which a role counts as cooperating
 VALUE_RATE = 0.002  # for each update
 
 
@@ -66,9 +67,21 @@ def _varies(stats: Tensor) -> Tensor:
     return stats[2] > 1e-13 * stats[1].square()  # more than rounding
 
 
+def measure_rewards(moments: Tensor, reward: Tensor, present: Tensor) -> None:
+    """Add to `moments` [3, 2]: those of the rewards, and of their gaps from the role's mean."""
+    mean = (reward * present).sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
+    both = torch.cat([reward, reward - mean], -1)
+    moments.copy_(accumulate(moments, both.flatten(0, 1), present.flatten(0, 1)))
+
+
 def reward_unit(moments: Tensor, of_mean: float = 0.01) -> Tensor:
     """The spread of a role's rewards plus a share of their mean; 0 while it has seen none."""
-    return (moments[2].sqrt() + of_mean * moments[1].abs()).float()
+    return (moments[2, 0].sqrt() + of_mean * moments[1, 0].abs()).float()
+
+
+def cooperates(moments: Tensor) -> Tensor:
+    """Whether a role's agents get nearly the same rewards."""
+    return moments[2, 1] < PRIVATE_SHARE * moments[2, 0]
 
 
 def track_values(

@@ -28,7 +28,7 @@ class Architecture:
     fcnet_hiddens: tuple[int, ...] = (64, 64)
     fcnet_use_layernorm: bool = True
     normalize: bool = True
-    team_values: Literal["own", "sum", "learned"] = "own"
+    team_values: Literal["own", "sum", "auto"] = "own"
 
 
 @dataclass(frozen=True)

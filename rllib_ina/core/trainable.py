@@ -67,7 +67,7 @@ class Trainable:
         beta1, beta2 = self.settings.adam_betas
         first = self.tensors["first_moment"].lerp_(gradient, 1 - beta1)
         second = self.tensors["second_moment"].lerp_(gradient.square_(), 1 - beta2)
-        direction = first / second.sqrt().add_(ADAM_EPSILON)
+        direction = second.add(ADAM_EPSILON**2).rsqrt_().mul_(first)  # sqrt is slow near zero
         self.tensors["online"].addcmul_(direction, step_size, value=-1)
 
     def follow(self) -> None:

@@ -63,7 +63,7 @@ class Trainer:
             scaling.Standardiser(role.blocks, device, "critic" in self.nets[0])
             for role in team.roles
         ]
-        self.rewards = [torch.zeros(3, 1, dtype=torch.float64, device=device) for _ in team.roles]
+        self.rewards = [torch.zeros(3, 2, dtype=torch.float64, device=device) for _ in team.roles]
         self.learns = [
             torch.tensor(
                 [[a not in frozen] for a in role.agents[: p.network.copies]], device=device
@@ -83,7 +83,7 @@ class Trainer:
             role["present"].all() and role["next_present"].all() for role in columns
         ):
             progress.has_absences, self._update = True, None
-        if self.settings.normalize:
+        if self.settings.normalize or self.settings.team_values == "auto":
             self._measure(rows)
         if self.settings.advice_weight and any(self.students):
             self._advise(rows)
@@ -182,8 +182,9 @@ class Trainer:
     def _measure(self, rows: Transitions) -> None:
         for r, role in enumerate(rows):
             had_rewards = bool(scaling.reward_unit(self.rewards[r]))
-            reward, present = role["reward"].flatten(0, 1), role["present"].flatten(0, 1)
-            self.rewards[r].copy_(scaling.accumulate(self.rewards[r], reward, present))
+            scaling.measure_rewards(self.rewards[r], role["reward"], role["present"])
+            if not self.settings.normalize:
+                continue
             if not had_rewards and (unit := scaling.reward_unit(self.rewards[r], of_mean=1.0)):
                 self.nets[r][self.rule.value_network].tensors["value_scale"].copy_(unit)
             # New statistics would change what a frozen agent does.
@@ -208,15 +209,22 @@ class Trainer:
 
     def _prepare(self) -> Update:
         if self._update is None:
-            shared = [{"standard": policy.tensors["standard"]} for policy in self.policies]
+            shared = [
+                {
+                    "standard": p.tensors["standard"],
+                    "cooperates": torch.zeros((), device=self.device),
+                }
+                for p in self.policies
+            ]
             for role, own, students in zip(self.team.roles, shared, self.students, strict=True):
                 if students and self.settings.advice_weight:
                     own["advice_weight"] = torch.zeros(len(role.agents), 1, 1, device=self.device)
             absences = self.progress.has_absences
             self._update = Update(self.rule, self.nets, shared, self.replay, absences, self.backend)
-        for own, students in zip(self._update.shared, self.students, strict=True):
+        for r, own in enumerate(self._update.shared):
+            own["cooperates"].copy_(scaling.cooperates(self.rewards[r]))
             if "advice_weight" in own:
-                own["advice_weight"][students] = self.advice_weight
+                own["advice_weight"][self.students[r]] = self.advice_weight
         return self._update
 
     def _step_sizes(self, updates: int) -> list[dict[str, tuple[Tensor, ...]]]:

@@ -19,10 +19,22 @@ def tuned_torch(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     try:
-        yield
+        with unfilled_memory():
+            yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+@contextmanager
+def unfilled_memory() -> Iterator[None]:
+    """RLlib's seeding makes torch fill every new tensor with NaN, which is slow and uses memory."""
+    before = torch._C._get_deterministic_fill_uninitialized_memory()
+    torch._C._set_deterministic_fill_uninitialized_memory(False)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_fill_uninitialized_memory(before)
 
 
 @cache

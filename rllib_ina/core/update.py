@@ -16,7 +16,7 @@ SEEN = ("obs", "pixels", "legal", "present")
 
 
 class Update:
-    """`shared` holds each role's "standard" and, while it has students, its "advice_weight"."""
+    """`shared` holds each role's "standard", "cooperates" and, with students, "advice_weight"."""
 
     def __init__(
         self,
@@ -95,6 +95,5 @@ class Update:
         advice = None
         if "advice_weight" in shared:
             advice = Advice(x["advised_action"], x["advised_value"], shared["advice_weight"])
-        return Batch(
-            sight, x["action"], x["reward"], x["discount"], next_sight, advice, x.get("gumbel")
-        )
+        step = (sight, x["action"], x["reward"], x["discount"], next_sight)
+        return Batch(*step, advice, shared["cooperates"], x.get("gumbel"))

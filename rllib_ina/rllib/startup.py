@@ -15,9 +15,10 @@ def start_ray(address: str | None = None) -> None:
     if ray.is_initialized():
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address or os.environ.get("RAY_ADDRESS") or read_ray_address():
+    address = address or os.environ.get("RAY_ADDRESS") or read_ray_address() or "local"
+    if address != "local":
         ray.init(address, logging_level=logging.ERROR)
         return
     if os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0") == "0":
         ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was imported
-    ray.init(include_dashboard=False, logging_level=logging.ERROR)
+    ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
