@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/rllib-ina train ina/box_pushing-v0 --team 2,4 --seed 0 --out runs/demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

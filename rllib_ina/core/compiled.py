@@ -59,7 +59,8 @@ def compile_update(
 
 
 def _affine(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-    product = _product(x, weight)
+    """With the bias apart, the compiler fuses it into the activation that follows."""
+    product = torch.bmm(x, weight) if len(x) > 1 else _product(x, weight)
     return product if product is NotImplemented else product + bias
 
 
