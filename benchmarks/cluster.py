@@ -20,7 +20,7 @@ def waiting(n_agents: int = 2) -> Any:
     import ina_envs  # noqa: F401
 
     class Waiting(BaseParallelWrapper):
-        def step(self, actions: dict) -> Any:
+        def step(self, actions: dict) -> tuple:
             time.sleep(0.005)
             return super().step(actions)
 

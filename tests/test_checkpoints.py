@@ -59,6 +59,14 @@ def test_growing_from_a_checkpoint_is_growing_in_the_run(build, rule, tmp_path):
     assert_same(weights_of(later), weights_of(in_run))
 
 
+def test_a_restore_keeps_a_shrinking_stage_that_is_still_to_come(build, tmp_path):
+    build(quick(size=4)).save_to_path(tmp_path)
+    algorithm = build(quick(size=4).growth(schedule=[Stage(3, 96)]))
+    algorithm.restore_from_path(tmp_path)
+    algorithm.train()
+    assert len(algorithm.agent_ids) == 3
+
+
 def test_relative_paths_and_uris_work_and_other_files_stay(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("run").mkdir()

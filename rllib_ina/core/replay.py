@@ -98,7 +98,10 @@ class TeamReplayBuffer:
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Restore rows to their places, or, if the capacity has changed, oldest first."""
-        stored = [{k: torch.as_tensor(x) for k, x in role.items()} for role in state["columns"]]
+        stored = [
+            {k: torch.from_numpy(np.require(x, requirements="W")) for k, x in role.items()}
+            for role in state["columns"]
+        ]
         rows = len(stored[0]["reward"])
         in_place = rows == min(state["added"], self.capacity)
         if not in_place:

@@ -77,7 +77,7 @@ class Trainer:
 
     def store(self, columns: list[Columns], returns: Sequence[float] = ()) -> None:
         """Add transitions, which pay for the updates that `learn` makes, and episodes' returns."""
-        rows = [{k: torch.as_tensor(x, device=self.device) for k, x in c.items()} for c in columns]
+        rows = [{k: torch.tensor(x, device=self.device) for k, x in c.items()} for c in columns]
         progress, count = self.progress, len(columns[0]["reward"])
         if not progress.has_absences and not all(
             role["present"].all() and role["next_present"].all() for role in columns

@@ -82,7 +82,7 @@ class Checkpointed(Growing):
         self._become(team, lambda _: self._load(state["snapshot"]))
         self._schedule_paused, self._stages_done = False, state["stages_done"]
         if state["schedule"] != [tuple(stage) for stage in self._stages]:
-            self._stages_done = stages_reached(self._stages, saved.size, 0)
+            self._stages_done = stages_reached(self._stages, saved.size, self.config._first_size)
 
     @classmethod
     def from_checkpoint(cls, path: Location | Checkpoint, filesystem: Any = None) -> Any:

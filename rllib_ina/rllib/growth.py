@@ -30,6 +30,7 @@ class GrowingConfig(AlgorithmConfig):
         self.layout: Any = None
         self.roles: Any = None
         self.growth_schedule: Any = []
+        self._first_size = 0  # the size at which the schedule starts
         self._team: Any = None  # read from the environment when the algorithm is built
 
 
@@ -116,8 +117,12 @@ class Growing(Algorithm):
         classes = [c for c in force_list(config.callbacks_class) if c is not GrowthCallback]
         config.callbacks([*classes, GrowthCallback])
         self._fit(config, teams[0])
-        if not sizes:
-            self._stages_done = stages_reached(_stages_of(config), teams[0].size, 0)
+        if sizes or not config._first_size:
+            config._first_size = teams[0].size
+        else:
+            self._stages_done = stages_reached(
+                _stages_of(config), teams[0].size, config._first_size
+            )
         start_ray()
         super().__init__(config, *args, **kwargs)
 

@@ -9,12 +9,17 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.util import log_once
 
 from rllib_ina.core.policy import Exploration, RolePolicy
 from rllib_ina.core.team import AgentId, Team
 
 Weights = list[dict[str, np.ndarray]]
 """Each role's policy tensors, as learners send them to runners."""
+
+
+# RLlib would warn, in every process, of a class that only it uses.
+log_once("RLModule(config=[RLModuleConfig object])")
 
 
 def escape(name: AgentId) -> str:

@@ -6,12 +6,10 @@ import os
 import ray
 from ray._private import ray_constants
 from ray._private.utils import read_ray_address
-from ray.util import log_once
 
 
 def start_ray(address: str | None = None) -> None:
     """Join the cluster that the user names or has started; else start Ray on loopback, quietly."""
-    log_once("RLModule(config=[RLModuleConfig object])")  # RLlib would warn of its own use of this
     if ray.is_initialized():
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")

@@ -21,7 +21,8 @@ RLLIB_TRAINING = set(inspect.signature(AlgorithmConfig.training).parameters) - {
 
 HONOURED = {
     # Ours, beside each algorithm's DEFAULTS
-    *("team_size", "size_key", "layout", "roles", "growth_schedule", "_team", "_entropy"),
+    *("team_size", "size_key", "layout", "roles", "growth_schedule"),
+    *("_team", "_first_size", "_entropy"),
     # What is built, and how it is run
     *("algo_class", "_is_frozen", "env", "env_config", "seed", "explore", "policies_to_train"),
     *("_train_batch_size_per_learner", "_model_config", "_learner_class", "learner_config_dict"),
