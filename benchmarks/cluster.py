@@ -51,7 +51,7 @@ def growing() -> None:
     header("agents", "replay steps", "save s", "checkpoint MB", "restore s", "add an agent s")
     for agents in (8, 64):
         config = MADDPGINAConfig().environment("ina/box_pushing-v0").team(size=agents)
-        algorithm = config.build_algo()
+        algorithm = config.training(num_steps_sampled_before_learning_starts=10**9).build_algo()
         fill_replay(algorithm)
         steps = len(algorithm.local_replay_buffer)
         with tempfile.TemporaryDirectory() as folder:
