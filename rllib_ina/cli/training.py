@@ -21,7 +21,7 @@ from rllib_ina.cli.plan import Plan
 from rllib_ina.core.compiled import has_compiler
 from rllib_ina.rllib.growth import source_of
 from rllib_ina.worlds.check import check_sizes
-from rllib_ina.worlds.score import cast, score, summary
+from rllib_ina.worlds.score import cast, newcomers, score, summary
 
 SAVE_EVERY = 120  # seconds
 REPAYS_COMPILING = 30_000  # updates in a stage, times its agents
@@ -144,7 +144,7 @@ class Run:
             source, config.team_size, team, play, episodes, FINAL_SEED if final else EVAL_SEED
         )
         self.cpu_offset -= time.process_time() - started  # the log's CPU time is training's alone
-        figures = summary(played, trained.origin["newcomers"])
+        figures = summary(played, newcomers(trained, team))
         self.folder.append("scores", self._place() | {"final": final} | figures)
         self.tensorboard.add_scalar(
             "score/return_per_agent", figures["return_per_agent"], self.env_steps

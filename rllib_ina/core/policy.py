@@ -68,3 +68,10 @@ class RolePolicy:
             scores = scores + how.random.gumbel(size=scores.shape)
         at_random = how.random.random((*scores.shape[:-1], 1)) < how.amount
         return np.where(at_random, how.random.random(scores.shape) + legal, scores)
+
+
+def act_together(
+    policies: list[RolePolicy], seen: list[Columns], exploration: Exploration | None = None
+) -> list[np.ndarray]:
+    """Every role's actions for what it sees."""
+    return [policy.act(own, exploration) for policy, own in zip(policies, seen, strict=True)]

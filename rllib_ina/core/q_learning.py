@@ -63,6 +63,4 @@ class QLearning(Rule):
         best = choices.greedy_value(all_q, all_q, sight.legal, net.network.role.actions.choices)
         regret = sight.keep_present(q - best).detach()
         error = error + net.learning["stake"][1] * (regret.sum(0, keepdim=True) - regret)
-        if net.network.shared and batch.cooperates is not None:
-            return error.lerp(summed, batch.cooperates)
-        return error
+        return error.lerp(summed, batch.cooperates) if net.network.shared else error

@@ -30,9 +30,9 @@ class Batch(NamedTuple):
     reward: Tensor  # summed over up to n steps
     discount: Tensor  # of the value of `next_sight`; 0 after termination
     next_sight: Sight
-    advice: Advice | None = None
-    cooperates: Tensor | None = None  # 1 if the role's rewards move together, else 0
-    gumbel: Tensor | None = None  # noise for two samples of a discrete actor's action
+    advice: Advice | None
+    cooperates: Tensor  # 1 if the role's rewards move together, else 0
+    gumbel: Tensor | None  # noise for two samples of a discrete actor's action
 
 
 class Rule(ABC):

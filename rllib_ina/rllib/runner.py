@@ -2,6 +2,7 @@
 
 import math
 import traceback
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from ray.rllib.utils.framework import get_device
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_ina.core.policy import Exploration, RolePolicy
-from rllib_ina.core.team import Columns
+from rllib_ina.core.policy import Exploration, RolePolicy, act_together
 from rllib_ina.core.tuning import tuned_torch
 from rllib_ina.rllib.episodes import EpisodeListener
 from rllib_ina.rllib.growth import source_of
@@ -168,11 +168,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
 
     def _play(self, sampler: Sampler, explore: bool) -> Play:
         how = Exploration(self._exploration, sampler.random) if explore else None
-
-        def play(seen: list[Columns]) -> list[np.ndarray]:
-            return [p.act(own, how) for p, own in zip(self.module.policies, seen, strict=True)]
-
-        return play
+        return partial(act_together, self.module.policies, exploration=how)
 
     def _sampled(self, purpose: str) -> None:
         if purpose in self._listeners:

@@ -90,16 +90,12 @@ def _mismatch(old: Role, new: Role) -> str | None:
         for block in new.blocks
         if block.name == was.name
     )
-    if unexplained or not {b.name for b in old.blocks} & {b.name for b in new.blocks}:
+    unrelated = not {b.name for b in old.blocks} & {b.name for b in new.blocks}
+    if unexplained or (unrelated and (old.width or new.width)):
         return (
-            None
-            if old.width == new.width == 0
-            else (
-                f"observation goes from {old.width} to {new.width} numbers, and "
-                "no layout says where "
-                "the new ones are. Give --layout, or layout= to .team() or growable(), such as "
-                'lambda n: {"self": 4, "others": (n - 1, 2)}.'
-            )
+            f"observation goes from {old.width} to {new.width} numbers, and no layout says where "
+            "the new ones are. Give --layout, or layout= to .team() or growable(), such as "
+            'lambda n: {"self": 4, "others": (n - 1, 2)}.'
         )
     kinds = {block.name: block.count is not None and block.features for block in old.blocks}
     for block in new.blocks:

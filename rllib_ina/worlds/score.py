@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rllib_ina.core.errors import InputError
+from rllib_ina.core.policy import act_together
 from rllib_ina.core.team import Team
 from rllib_ina.core.trained import TrainedTeam
 from rllib_ina.worlds.baselines import Play
@@ -42,7 +44,7 @@ def cast(trained: TrainedTeam, source: Source, size: int | None) -> tuple[Team, 
             )
         roles.append(replace(role, blocks=policy.role.blocks))
     team = replace(team, roles=tuple(roles))
-    return team, lambda seen: [p.act(own) for p, own in zip(policies, seen, strict=True)]
+    return team, partial(act_together, policies)
 
 
 def newcomers(trained: TrainedTeam, team: Team) -> list[int]:
