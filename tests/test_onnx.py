@@ -11,11 +11,13 @@ from toys import Signal, quick
 
 
 class Everything(Signal):
-    """Uneven bounds or a changing mask, with a set, categories and an image to look at."""
+    """Uneven bounds or a changing mask, with sets, a ring, categories and an image to look at."""
 
     def observation_space(self, agent):
         parts = {
             "others": spaces.Box(-9000, 9000, (len(self.possible_agents), 2)),
+            "crowd": spaces.Box(-9000, 9000, (8 * len(self.possible_agents), 2)),
+            "lidar": spaces.Box(0, 1, (8,)),
             "mood": spaces.MultiDiscrete([2, 3], start=[1, -1]),
             "camera": spaces.Box(0, 255, (20, 25, 3), np.uint8),
         }
@@ -40,6 +42,10 @@ class Everything(Signal):
         return float(action[0])
 
 
+def layout(n):
+    return {"crowd": (8 * n, 2), "lidar": {"rays": 4, "readings": 2}, "mood": 5, "others": (n, 2)}
+
+
 @pytest.mark.parametrize(
     "config",
     [MADDPGINAConfig(), MADDPGConfig().paper(), DyMACLConfig().paper(), TeamDQNConfig()],
@@ -53,7 +59,7 @@ def test_every_way_of_acting_agrees(build, config, tmp_path):
             played.append((episode.get_observations(-2), episode.get_actions(-1)))
 
     config = quick(
-        Everything, config.RULE["rule"], config=config, layout=None, evaluation_interval=9
+        Everything, config.RULE["rule"], config=config, layout=layout, evaluation_interval=9
     )
     algorithm = build(config.callbacks(on_episode_step=record).evaluation(evaluation_duration=2))
     algorithm.train()

@@ -12,10 +12,22 @@ from rllib_ina.core.policy import Exploration
 from rllib_ina.core.surgery import inherit
 from rllib_ina.core.team import Role, Team
 from rllib_ina.core.trainer import Trainer
-from toys import PLAIN, random_rows, replace, seen_by, signal_source, trainer_for
+from toys import (
+    PLAIN,
+    random_rows,
+    random_transitions,
+    replace,
+    seen_by,
+    signal_source,
+    trainer_for,
+)
 
 blocks = st.lists(
-    st.one_of(st.integers(1, 3), st.tuples(st.integers(-1, 1), st.integers(2, 3))),
+    st.one_of(
+        st.integers(1, 3),
+        st.tuples(st.integers(-1, 1), st.integers(2, 3)),
+        st.just({"rays": 4, "readings": 2}),
+    ),
     min_size=1,
     max_size=4,
 )
@@ -34,7 +46,7 @@ def team_of(size, shapes, action_space):
 
     def layout(n):
         return {
-            f"b{i}": x if isinstance(x, int) else (n + x[0], x[1]) for i, x in enumerate(shapes)
+            f"b{i}": (n + x[0], x[1]) if isinstance(x, tuple) else x for i, x in enumerate(shapes)
         }
 
     parts = blocks_at(layout, size)
@@ -45,19 +57,6 @@ def team_of(size, shapes, action_space):
         Role("prey", ("prey",), space, Discrete(2), parts),
     )
     return Team(size, (*hunters, "prey"), roles)
-
-
-def random_transitions(team, random):
-    rows = []
-    for role in team.roles:
-        seen = role.blank(20)
-        seen["obs"][:], seen["present"][:] = random.normal(3, 2, seen["obs"].shape), 1
-        numbers = {"action": role.actions.width, "reward": 1, "discount": 1}
-        extra = {
-            k: random.random((20, len(role.agents), n), np.float32) for k, n in numbers.items()
-        }
-        rows.append(seen | {f"next_{k}": x for k, x in seen.items()} | extra)
-    return rows
 
 
 def embed(small_rows, small, large, random, masked):

@@ -299,6 +299,17 @@ def test_rivals_in_one_role_each_play_for_themselves(build, rule):
     assert score_of(algorithm).max() < -8
 
 
+def test_rivals_are_not_taken_for_teammates_because_they_share_their_luck(build, rule):
+    class Weather(Signal):
+        def reward(self, agent, actions):
+            own = {a: Signal.reward(self, a, actions) for a in actions}
+            return 4 * own[agent] - 3 * sum(own.values()) + 20 * (self.time - 2)
+
+    algorithm = build(quick(Weather, rule, n_step=1))
+    train(algorithm, 25)
+    assert score_of(algorithm).max() < -8  # teammates would earn 10
+
+
 def test_units_do_not_matter(build, rule):
     class Thousands(Signal):
         def observe(self, agent):

@@ -183,3 +183,16 @@ def seen_by(trainer, rows):
         for policy, seen in zip(trainer.policies, columns, strict=True)
     ]
     return sights, [role["action"] for role in columns]
+
+
+def random_transitions(team, random):
+    rows = []
+    for role in team.roles:
+        seen = role.blank(20)
+        seen["obs"][:], seen["present"][:] = random.normal(3, 2, seen["obs"].shape), 1
+        numbers = {"action": role.actions.width, "reward": 1, "discount": 1}
+        extra = {
+            k: random.random((20, len(role.agents), n), np.float32) for k, n in numbers.items()
+        }
+        rows.append(seen | {f"next_{k}": x for k, x in seen.items()} | extra)
+    return rows

@@ -50,6 +50,10 @@ class WaterworldEnv(TaskEnv):
         make_batch = partial(Waterworld, n_agents=n_agents, max_cycles=max_cycles)
         super().__init__("waterworld_v0", make_batch, render_mode)
 
+    @staticmethod
+    def observation_layout(size: int) -> dict[str, int | dict[str, int]]:
+        return {"sensors": {"rays": N_RAYS, "readings": TOUCH_FLAGS // N_RAYS}, "touch": 2}
+
 
 class Waterworld(Batch):
     """A batch of waterworlds."""

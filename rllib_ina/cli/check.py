@@ -5,16 +5,15 @@ from argparse import Namespace
 from rllib_ina.cli.environment import default_algorithm, source_from
 from rllib_ina.core.layout import show
 from rllib_ina.core.team import Role
-from rllib_ina.worlds.check import check_sizes, try_team
+from rllib_ina.worlds.check import check_sizes
 
 STEPS = 50
 
 
 def run(options: Namespace) -> None:
     source, sizes = source_from(options), options.team or [None]
-    teams = check_sizes(source, sizes[0], sizes[1:])
-    for size, team in zip(sizes, teams, strict=True):
-        try_team(source, size, STEPS)
+    teams = check_sizes(source, sizes[0], sizes[1:], STEPS)
+    for team in teams:
         print(f"Size {team.size}: {len(team.agents)} agents")
         for role in team.roles:
             print(*_lines(role), sep="\n")

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from rllib_ina.core.encoder import Encoder
+from rllib_ina.core.entities import Entities
 from rllib_ina.core.networks import Network
 from rllib_ina.core.settings import Architecture
-from rllib_ina.core.sight import Entities, Sight
+from rllib_ina.core.sight import Sight
 from rllib_ina.core.stack import Layer, Layers, Weights, linear
 from rllib_ina.core.team import AgentId, Team
 

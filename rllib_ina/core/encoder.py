@@ -1,4 +1,4 @@
-"""From a sight to one vector: plain features as they are, sets pooled, images convolved."""
+"""From a sight to one vector: plain features, pooled sets and rings, and convolved images."""
 
 import math
 from collections.abc import Hashable
@@ -7,15 +7,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
+from rllib_ina.core.entities import Entities, entity_inputs, is_pooled
 from rllib_ina.core.observations import Leaf
 from rllib_ina.core.settings import Architecture
-from rllib_ina.core.sight import Entities, Sight, is_pooled
+from rllib_ina.core.sight import Sight
 from rllib_ina.core.stack import Layer, Layers, Weights, linear
 from rllib_ina.core.team import Role
 
 ENTITY_CODE = 32
 SHARPNESS = 4.0  # of attention, so that it can pick one entity early in training
 NEARNESS = 0.3  # how much it first prefers the entities with small features
+RAY_CODE = 16
+BEARING = 4.0  # few rays see any one thing, so its direction needs a gain
 IMAGE_CHANNELS = 16
 IMAGE_CODE = 64
 PATCHES_A_SIDE = 12
@@ -32,11 +35,18 @@ class Encoder:
             block.name: block.width for block in role.blocks if not is_pooled(block, architecture)
         }
         self.outputs = dict(self.plain)
-        for block in role.blocks:
-            if is_pooled(block, architecture):
-                layer = Layer({0: block.features + (not self.summed)}, ENTITY_CODE)
+        self.rings = {block.name for block in role.blocks if block.rays}
+        for block in (block for block in role.blocks if is_pooled(block, architecture)):
+            name, inputs = (
+                f"{prefix}set/{block.name}",
+                entity_inputs(block, role.blocks, architecture),
+            )
+            if block.rays:
+                self.layers[name] = Layer(inputs, RAY_CODE, gain=2.0)
+                self.outputs["set", block.name] = 3 * RAY_CODE
+            else:
                 for part in ("",) if self.summed else ("", "/score"):
-                    self.layers[f"{prefix}set/{block.name}{part}"] = layer
+                    self.layers[name + part] = Layer(inputs, ENTITY_CODE)
                 self.outputs["set", block.name] = ENTITY_CODE
         for leaf in role.observations.images:
             self.layers |= _image_layers(f"{prefix}image/{leaf.name}", leaf)
@@ -45,7 +55,8 @@ class Encoder:
     def __call__(self, w: Weights, sight: Sight) -> Tensor:
         parts = [sight.vector]
         for name, entities in sight.sets.items():
-            parts.append(self._pool(w, f"{self.prefix}set/{name}", entities))
+            pool = _around if name in self.rings else self._pool
+            parts.append(pool(w, f"{self.prefix}set/{name}", entities))
         for name, image in sight.images.items():
             parts.append(_convolve(w, f"{self.prefix}image/{name}", image))
         return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
@@ -57,13 +68,21 @@ class Encoder:
             return (linear(x, w[name]).relu() * real).sum(2)
         if not x.shape[2]:
             return x.new_zeros(*x.shape[:2], ENTITY_CODE)
-        length = x.norm(dim=-1, keepdim=True)
-        x = torch.cat([x, length], -1)
+        length = x[..., -1:]
         prior = (real - 1) * 1e4 - SHARPNESS * NEARNESS * length
         scores = torch.add(prior, linear(x, w[f"{name}/score"]), alpha=SHARPNESS)
         weights = (scores - scores.detach().amax(2, keepdim=True)).exp()
         total = (linear(x, w[name]).relu() * weights).sum(2)
         return total * (real.amax(2) / weights.sum(2))
+
+
+def _around(w: Weights, name: str, rays: Entities) -> Tensor:
+    """Encode each ray alike. Each channel then gives its peak, and the way that it points."""
+    codes = linear(rays.inputs, w[name]).relu()
+    count = codes.shape[2]
+    angles = torch.arange(count, device=codes.device)[:, None] * (math.tau / count)
+    pulls = [BEARING * (codes * axis).mean(2) for axis in (angles.cos(), angles.sin())]
+    return torch.cat([codes.amax(2) / 2, *pulls], -1)
 
 
 def _patch(height: int, width: int) -> tuple[int, int]:

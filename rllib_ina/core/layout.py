@@ -7,21 +7,35 @@ from typing import Any
 
 from rllib_ina.core.errors import InputError
 
-Layout = Callable[[int], Mapping[str, int | tuple[int, int]]]
+Layout = Callable[[int], Mapping[str, int | tuple[int, int] | Mapping[str, int]]]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Plain features, or `count` like entities, which gain `per_size` with each step of size."""
+    """Plain features, or `count` like entities, which gain `per_size` with each step of size.
+
+    With `rays`, the features are runs of that many: one reading in each direction of a ring.
+    """
 
     name: str
     features: int
     count: int | None = None
     per_size: int = 0
+    rays: int = 0
 
     @property
     def width(self) -> int:
         return self.features * (1 if self.count is None else self.count)
+
+    @property
+    def readings(self) -> int:
+        """The numbers for one entity or one ray."""
+        return self.features // (self.rays or 1)
+
+    def __str__(self) -> str:
+        if self.rays:
+            return f"{self.name} {self.readings}×{self.rays} rays"
+        return f"{self.name} {'' if self.count is None else f'{self.count}×'}{self.features}"
 
     def grown(self, sizes: int) -> "Block":
         return (
@@ -41,8 +55,7 @@ def blocks_at(layout: Layout, size: int) -> tuple[Block, ...]:
 
 
 def show(blocks: tuple[Block, ...]) -> str:
-    sizes = (b.features if b.count is None else f"{b.count}×{b.features}" for b in blocks)
-    return ", ".join(f"{b.name} {size}" for b, size in zip(blocks, sizes, strict=True))
+    return ", ".join(map(str, blocks))
 
 
 def _parse(entries: Any) -> dict[str, Block]:
@@ -55,9 +68,14 @@ def _parse(entries: Any) -> dict[str, Block]:
                 blocks[name] = Block(str(name), int(entry))
             case (Integral() as count, Integral() as each) if int(count) >= 0 and int(each) > 0:
                 blocks[name] = Block(str(name), int(each), int(count))
+            case {"rays": Integral() as rays, "readings": Integral() as each} if (
+                len(entry) == 2 and int(rays) > 2 and int(each) > 0
+            ):
+                blocks[name] = Block(str(name), int(rays) * int(each), rays=int(rays))
             case _:
                 raise InputError(
                     f"The layout gives block {name!r} the size {entry!r}. "
-                    "Use a number of features, or a pair (entities, features of each)."
+                    "Use a number of features, a pair (entities, features of each), or "
+                    '{"rays": 3 or more, "readings": of each ray}.'
                 )
     return blocks

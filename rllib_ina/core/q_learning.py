@@ -9,6 +9,8 @@ from rllib_ina.core.settings import Scheduled
 from rllib_ina.core.sight import Sight
 from rllib_ina.core.trainable import Trainable
 
+FRIENDLY_STAKE = 0.25  # above it, what is good for an agent has proved good for its teammates
+
 
 class QLearning(Rule):
     value_network = "policy"
@@ -62,5 +64,8 @@ class QLearning(Rule):
         # Teammates that fall short of their best explain part of the reward, by a learned stake.
         best = choices.greedy_value(all_q, all_q, sight.legal, net.network.role.actions.choices)
         regret = sight.keep_present(q - best).detach()
-        error = error + net.learning["stake"][1] * (regret.sum(0, keepdim=True) - regret)
-        return error.lerp(summed, batch.cooperates) if net.network.shared else error
+        stake = net.learning["stake"][1]
+        error = error + stake * (regret.sum(0, keepdim=True) - regret)
+        if not net.network.shared:
+            return error
+        return error.lerp(summed, batch.shares_rewards * (stake > FRIENDLY_STAKE))

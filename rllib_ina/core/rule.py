@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     discount: Tensor  # of the value of `next_sight`; 0 after termination
     next_sight: Sight
     advice: Advice | None
-    cooperates: Tensor  # 1 if the role's rewards move together, else 0
+    shares_rewards: Tensor  # 1 if the role's rewards move together, else 0
     gumbel: Tensor | None  # noise for two samples of a discrete actor's action
 
 

@@ -1,14 +1,18 @@
 """Running statistics that make learning independent of a task's units."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
+from rllib_ina.core.entities import is_pooled
 from rllib_ina.core.layout import Block
+from rllib_ina.core.settings import Architecture
 from rllib_ina.core.trainable import Reduce, Trainable
 
 SETTLE_STEPS = 20_000  # a feature's statistics are final this long after it first varies
 LOUD_FEATURES = 4  # a block has at most the total variance of this many features
-PRIVATE_SHARE = 0.1  # of the rewards' variance, below which a role counts as cooperating
+PRIVATE_SHARE = 0.1  # of the rewards' variance, below which a role counts as sharing them
 VALUE_RATE = 0.002  # for each update
 
 
@@ -22,49 +26,68 @@ def accumulate(moments: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     return torch.stack([total, mean + drift, (square - drift.square()).clamp(min=0)])
 
 
+class Statistics(NamedTuple):
+    """The rows of a block's tensor. Each has a number for every feature."""
+
+    samples: Tensor
+    mean: Tensor
+    variance: Tensor
+    steps_varied: Tensor
+    non_zeros: Tensor
+    loudness: Tensor
+
+    @property
+    def varies(self) -> Tensor:
+        return self.variance > 1e-13 * self.mean.square()  # more than rounding
+
+
 class Standardiser:
     """The mean and deviation of a role's features. The entities of a set share theirs."""
 
-    def __init__(self, blocks: tuple[Block, ...], device: str, beside_actions: bool) -> None:
+    def __init__(self, blocks: tuple[Block, ...], architecture: Architecture, device: str) -> None:
         self.blocks, self.device = blocks, device
-        # Rows: count, mean, variance, steps since it first varied, count of non-zeros, gain.
+        rows = len(Statistics._fields)
         self.tensors = {
-            b.name: torch.zeros(6, b.features, dtype=torch.float64, device=device) for b in blocks
+            b.name: torch.zeros(rows, b.features, dtype=torch.float64, device=device)
+            for b in blocks
         }
+        self._stats = {name: Statistics(*tensor) for name, tensor in self.tensors.items()}
         for block in blocks:  # a wide block must not drown the action in a critic's first layer
-            quieter = max(1, block.features / LOUD_FEATURES) if beside_actions else 1
-            self.tensors[block.name][5] = quieter**-0.5
+            width = block.readings if is_pooled(block, architecture) else block.features
+            quieter = max(1, width / LOUD_FEATURES) if architecture.rule == "actor_critic" else 1
+            self._stats[block.name].loudness.fill_(quieter**-0.5)
 
     def observe(self, obs: Tensor, present: Tensor) -> None:
         widths = [block.width for block in self.blocks]
         for block, part in zip(self.blocks, obs.split(widths or [0], -1), strict=False):
-            stats = self.tensors[block.name]
-            if not block.width or not (unsettled := stats[3] < SETTLE_STEPS).any():
+            stats, moments = self._stats[block.name], self.tensors[block.name][:3]
+            if not block.width or not (unsettled := stats.steps_varied < SETTLE_STEPS).any():
                 continue
             x = part.unflatten(-1, (-1, block.features))
             weight = present[..., None].expand(*x.shape[:-1], 1).flatten(0, -2)
             x = x.flatten(0, -2)
             if block.count is not None and block.features > 1:
                 weight = weight * x.any(-1, keepdim=True)
-            stats[:3] = torch.where(unsettled, accumulate(stats[:3], x, weight), stats[:3])
-            stats[4] += (weight * (x != 0)).sum(0) * unsettled
-            stats[3] += len(obs) * _varies(stats)
+            moments.copy_(torch.where(unsettled, accumulate(moments, x, weight), moments))
+            stats.non_zeros.add_((weight * (x != 0)).sum(0) * unsettled)
+            stats.steps_varied.add_(len(obs) * stats.varies)
 
     def standard(self) -> Tensor:
         """[2, width]: means and 1/deviations. A feature that has never varied reads as 0."""
         parts = [torch.zeros(2, 0, device=self.device)]
         for block in self.blocks:
-            stats = self.tensors[block.name]
+            stats = self._stats[block.name]
             # A sparse feature is scaled by its size when it is on, or rare events would shout.
-            gain = torch.where(_varies(stats), (stats[2] * stats[0] / stats[4]).rsqrt(), 0)
-            gain *= stats[5]
+            when_on = stats.variance * stats.samples / stats.non_zeros
+            gain = torch.where(stats.varies, when_on.rsqrt(), 0) * stats.loudness
             entities = 1 if block.count is None else block.count
-            parts.append(torch.stack([stats[1], gain]).float().repeat(1, entities))
+            parts.append(torch.stack([stats.mean, gain]).float().repeat(1, entities))
         return torch.cat(parts, 1)
 
-
-def _varies(stats: Tensor) -> Tensor:
-    return stats[2] > 1e-13 * stats[1].square()  # more than rounding
+    def empty_sets(self) -> set[str]:
+        """The sets in which it has seen nothing but padding, such as silent agents' messages."""
+        sets = (block.name for block in self.blocks if block.count)
+        return {name for name in sets if not self._stats[name].samples.any()}
 
 
 def measure_rewards(moments: Tensor, reward: Tensor, present: Tensor) -> None:
@@ -79,7 +102,7 @@ def reward_unit(moments: Tensor, of_mean: float = 0.01) -> Tensor:
     return (moments[2, 0].sqrt() + of_mean * moments[1, 0].abs()).float()
 
 
-def cooperates(moments: Tensor) -> Tensor:
+def shares_rewards(moments: Tensor) -> Tensor:
     """Whether a role's agents get nearly the same rewards."""
     return moments[2, 1] < PRIVATE_SHARE * moments[2, 0]
 

@@ -5,16 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rllib_ina.core.layout import Block
+from rllib_ina.core.entities import Entities, Readings, is_pooled, read_sets
 from rllib_ina.core.settings import Architecture
 from rllib_ina.core.team import Role
 
 CLIP = 5.0  # standard deviations
-
-
-class Entities(NamedTuple):
-    features: Tensor  # [agents, batch, count, features]
-    real: Tensor  # [agents, batch, count, 1]: 0 for padding
 
 
 class Sight(NamedTuple):
@@ -27,9 +22,13 @@ class Sight(NamedTuple):
     def keep_present(self, x: Tensor) -> Tensor:
         return x if self.present is None else x * self.present
 
-
-def is_pooled(block: Block, architecture: Architecture) -> bool:
-    return architecture.networks == "pooled" and block.count is not None
+    def without_entities(self, names: set[str]) -> "Sight":
+        emptied = {
+            name: Entities(*(x[:, :, :0] for x in entities))
+            for name, entities in self.sets.items()
+            if name in names
+        }
+        return self._replace(sets=self.sets | emptied)
 
 
 def look(
@@ -41,24 +40,18 @@ def look(
         vector = ((raw - standard[0]) * standard[1]).clamp(-CLIP, CLIP)
     sets = {}
     if any(is_pooled(block, architecture) for block in role.blocks):
+        gain = standard[1] if architecture.normalize else torch.ones_like(standard[1])
         plain, start = [], 0
         for block in role.blocks:
             span, start = slice(start, start + block.width), start + block.width
             if is_pooled(block, architecture):
-                sets[block.name] = _entities(block, raw[..., span], vector[..., span])
+                sets[block] = Readings.of(block, raw[..., span], vector[..., span], gain[span])
             else:
                 plain.append(vector[..., span])
         vector = plain[0] if len(plain) == 1 else torch.cat([*plain, vector[..., :0]], -1)
     images = _images(role, seen["pixels"]) if "pixels" in seen else {}
-    return Sight(vector, sets, images, seen.get("legal"), seen.get("present"))
-
-
-def _entities(block: Block, raw: Tensor, standardised: Tensor) -> Entities:
-    """A row of zeros is padding, unless the entity is a single number."""
-    shape = (*raw.shape[:2], block.count or 0, block.features)
-    size = raw.reshape(shape).abs().sum(-1, keepdim=True)
-    real = size.sign() if block.features > 1 else torch.ones_like(size)
-    return Entities(standardised.reshape(shape), real)
+    entities = read_sets(sets, architecture, CLIP)
+    return Sight(vector, entities, images, seen.get("legal"), seen.get("present"))
 
 
 def _images(role: Role, pixels: Tensor) -> dict[str, Tensor]:

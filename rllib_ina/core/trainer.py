@@ -19,7 +19,7 @@ from rllib_ina.core.settings import Settings, value_at
 from rllib_ina.core.sight import look
 from rllib_ina.core.team import AgentId, Columns, Team
 from rllib_ina.core.trainable import Reduce, Trainable, fresh_tensors
-from rllib_ina.core.update import Update
+from rllib_ina.core.update import Shortcuts, Update
 
 RULES: dict[str, type[Rule]] = {"actor_critic": ActorCritic, "q_learning": QLearning}
 
@@ -60,8 +60,7 @@ class Trainer:
         generator = torch.Generator().manual_seed(seed + team.size)
         self.nets = [self._fresh_nets(r, generator) for r in range(len(team.roles))]
         self.standardisers = [
-            scaling.Standardiser(role.blocks, device, "critic" in self.nets[0])
-            for role in team.roles
+            scaling.Standardiser(role.blocks, settings, device) for role in team.roles
         ]
         self.rewards = [torch.zeros(3, 2, dtype=torch.float64, device=device) for _ in team.roles]
         self.learns = [
@@ -79,10 +78,9 @@ class Trainer:
         """Add transitions, which pay for the updates that `learn` makes, and episodes' returns."""
         rows = [{k: torch.tensor(x, device=self.device) for k, x in c.items()} for c in columns]
         progress, count = self.progress, len(columns[0]["reward"])
-        if not progress.has_absences and not all(
+        progress.has_absences = progress.has_absences or not all(
             role["present"].all() and role["next_present"].all() for role in columns
-        ):
-            progress.has_absences, self._update = True, None
+        )
         if self.settings.normalize or self.settings.team_values == "auto":
             self._measure(rows)
         if self.settings.advice_weight and any(self.students):
@@ -208,21 +206,25 @@ class Trainer:
                 rows[r]["advised_value"] = value.transpose(0, 1)
 
     def _prepare(self) -> Update:
-        if self._update is None:
+        empty_sets = [  # statistics that have stopped cannot tell
+            standardiser.empty_sets() if self.settings.normalize and learns.all() else set()
+            for standardiser, learns in zip(self.standardisers, self.learns, strict=True)
+        ]
+        skipped = Shortcuts(not self.progress.has_absences, empty_sets)
+        if self._update is None or self._update.skipped != skipped:
             shared = [
                 {
                     "standard": p.tensors["standard"],
-                    "cooperates": torch.zeros((), device=self.device),
+                    "shares_rewards": torch.zeros((), device=self.device),
                 }
                 for p in self.policies
             ]
             for role, own, students in zip(self.team.roles, shared, self.students, strict=True):
                 if students and self.settings.advice_weight:
                     own["advice_weight"] = torch.zeros(len(role.agents), 1, 1, device=self.device)
-            absences = self.progress.has_absences
-            self._update = Update(self.rule, self.nets, shared, self.replay, absences, self.backend)
+            self._update = Update(self.rule, self.nets, shared, self.replay, skipped, self.backend)
         for r, own in enumerate(self._update.shared):
-            own["cooperates"].copy_(scaling.cooperates(self.rewards[r]))
+            own["shares_rewards"].copy_(scaling.shares_rewards(self.rewards[r]))
             if "advice_weight" in own:
                 own["advice_weight"][self.students[r]] = self.advice_weight
         return self._update

@@ -1,7 +1,7 @@
 """One update of the whole team: from packed replay rows to changed weights."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,8 +15,15 @@ from rllib_ina.core.trainable import Trainable
 SEEN = ("obs", "pixels", "legal", "present")
 
 
+class Shortcuts(NamedTuple):
+    """What replay has never held, and an update therefore need not read."""
+
+    absences: bool
+    entities: list[set[str]]  # the names of each role's empty sets
+
+
 class Update:
-    """`shared` holds each role's "standard", "cooperates" and, with students, "advice_weight"."""
+    """`shared` has each role's "standard", "shares_rewards" and, for students, "advice_weight"."""
 
     def __init__(
         self,
@@ -24,11 +31,12 @@ class Update:
         nets: Nets,
         shared: list[dict[str, Tensor]],
         replay: TeamReplayBuffer,
-        has_absences: bool,
+        skipped: Shortcuts,
         backend: str | None,
     ) -> None:
         self.rule, self.nets, self.shared, self.backend = rule, nets, shared, backend
-        unread = set() if has_absences else {"present", "next_present"}
+        self.skipped = skipped
+        unread = {"present", "next_present"} if skipped.absences else set()
         self.columns = [
             {
                 name: column
@@ -88,12 +96,11 @@ class Update:
         if settings.sharing == "experience":  # every network takes every seat in turn
             turns = range(max(len(role.agents) for role in self.rule.team.roles))
             x = {name: torch.cat([c.roll(turn, 0) for turn in turns], 1) for name, c in x.items()}
-        sight, next_sight = (
-            look(role, settings, {k: x[when + k] for k in SEEN if k in x}, shared["standard"])
-            for when in ("", "next_")
-        )
+        seen = ({k: x[when + k] for k in SEEN if k in x} for when in ("", "next_"))
+        sights = (look(role, settings, each, shared["standard"]) for each in seen)
+        sight, next_sight = (s.without_entities(self.skipped.entities[index]) for s in sights)
         advice = None
         if "advice_weight" in shared:
             advice = Advice(x["advised_action"], x["advised_value"], shared["advice_weight"])
         step = (sight, x["action"], x["reward"], x["discount"], next_sight)
-        return Batch(*step, advice, shared["cooperates"], x.get("gumbel"))
+        return Batch(*step, advice, shared["shares_rewards"], x.get("gumbel"))

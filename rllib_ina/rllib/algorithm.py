@@ -52,7 +52,7 @@ class TeamAlgorithm(Checkpointed):
             else:  # also while every remote runner is down
                 self._record([self.env_runner.collect(*request)])
                 weights = self._learn()
-        trained = self._trained_steps()
+        trained = self._learners(lambda learner: learner.trained_steps())[0]
         self._count(("env_runners", "num_env_steps_sampled_lifetime"), board.env_steps)
         self._count(("learners", "__all_modules__", "num_env_steps_trained_lifetime"), trained)
         self.metrics.aggregate(self._send_weights(weights), key="env_runners")
@@ -156,10 +156,6 @@ class TeamAlgorithm(Checkpointed):
 
     def _weights(self) -> Weights:
         return self._learners(lambda learner: learner.module.get_weights())[0]
-
-    def _trained_steps(self) -> int:
-        updates = self._learners(lambda learner: learner.trainer.progress.updates)
-        return sum(updates) * self.config.train_batch_size_per_learner
 
     def _count(self, key: tuple[str, ...], total: int) -> None:
         """Bring one of the lifetime counters that RLlib's own loop reads up to `total`."""

@@ -156,20 +156,23 @@ class Growing(Algorithm):
     def _become(self, team: Team, load: Callable[[State], None]) -> None:
         """Rebuild for `team` and call `load` with the state from before, or go back to that."""
         old, before = self.config, self._snapshot()
-        config = old.copy(copy_frozen=False)
-        if team.size != self.team.size:
-            config.team_size = team.size
-        self._check_teams(config, [team])
-        self._fit(config, team)
-        config.validate()
+        config = None if team.size == self.team.size else self._config_for(team)
         try:
-            if team.size != self.team.size:
+            if config is not None:
                 self._rebuild(config)
             load(before)
         except BaseException:
             self._rebuild(old.copy(copy_frozen=False))
             self._load(before)
             raise
+
+    def _config_for(self, team: Team) -> AlgorithmConfig:
+        config = self.config.copy(copy_frozen=False)
+        config.team_size = team.size
+        self._check_teams(config, [team])
+        self._fit(config, team)
+        config.validate()
+        return config
 
     def _rebuild(self, config: AlgorithmConfig) -> None:
         greeting, config.callbacks_on_algorithm_init = config.callbacks_on_algorithm_init, None

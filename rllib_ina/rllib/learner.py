@@ -64,13 +64,17 @@ class TeamLearner(TorchLearner):
         self._weights_seq_no += 1
         return self.module.get_weights()
 
+    def trained_steps(self) -> int:
+        """The steps that all the learners have replayed."""
+        batch = self.config.train_batch_size_per_learner * max(1, self.config.num_learners)
+        return self.trainer.progress.updates * batch
+
     def results(self) -> dict[str, dict[str, float]]:
         """The last update's figures for each module, in the environment's units."""
         trainer = self.trainer
-        batch = trainer.settings.train_batch_size_per_learner * max(1, self.config.num_learners)
         results: dict[str, dict[str, float]] = {
             "__all_modules__": {
-                "num_env_steps_trained_lifetime": trainer.progress.updates * batch,
+                "num_env_steps_trained_lifetime": self.trained_steps(),
                 "num_updates_lifetime": trainer.progress.updates,
                 "replay_size": len(trainer.replay),
                 "advice_weight": trainer.advice_weight if any(trainer.students) else 0.0,

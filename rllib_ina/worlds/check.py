@@ -7,15 +7,17 @@ from itertools import pairwise
 import numpy as np
 
 from rllib_ina.core.errors import InputError, nearest
-from rllib_ina.core.layout import show
+from rllib_ina.core.layout import Block, show
 from rllib_ina.core.team import Role, Team
 from rllib_ina.worlds.baselines import random_play
 from rllib_ina.worlds.describe import describe
 from rllib_ina.worlds.sampler import Sampler
 from rllib_ina.worlds.source import Source
 
+TRIAL_STEPS = 2
 
-def try_team(source: Source, size: int | None, steps: int = 2) -> Team:
+
+def try_team(source: Source, size: int | None, steps: int = TRIAL_STEPS) -> Team:
     """Describe the team at `size`, and play a few random steps with it."""
     team, random = describe(source, size), np.random.default_rng(0)
     with closing(Sampler(source, size, team, worlds=1, random=random)) as sampler:
@@ -23,9 +25,11 @@ def try_team(source: Source, size: int | None, steps: int = 2) -> Team:
     return team
 
 
-def check_sizes(source: Source, size: int | None, later: Sequence[int]) -> list[Team]:
+def check_sizes(
+    source: Source, size: int | None, later: Sequence[int], steps: int = TRIAL_STEPS
+) -> list[Team]:
     """The team at `size` and at each later size, each known to carry over to the next."""
-    teams = [try_team(source, at) for at in (size, *later)]
+    teams = [try_team(source, at, steps) for at in (size, *later)]
     if size is None and later:
         check_own_size(source, teams[0])
     if size is not None and not later and len(teams[0].agents) != size:
@@ -97,12 +101,16 @@ def _mismatch(old: Role, new: Role) -> str | None:
             "the new ones are. Give --layout, or layout= to .team() or growable(), such as "
             'lambda n: {"self": 4, "others": (n - 1, 2)}.'
         )
-    kinds = {block.name: block.count is not None and block.features for block in old.blocks}
+    forms = {block.name: _form(block) for block in old.blocks}
     for block in new.blocks:
-        kind = block.count is not None and block.features
-        if kinds.get(block.name, kind) != kind:
+        if forms.get(block.name, _form(block)) != _form(block):
             return (
                 f"block {block.name!r} changes its form ({show(old.blocks)}, then "
-                f"{show(new.blocks)}). A set must keep its features, and change only its count."
+                f"{show(new.blocks)}). A set can change only its count, and a ring not at all."
             )
     return None
+
+
+def _form(block: Block) -> tuple[int, int] | None:
+    """What a growth must leave as it is. Plain features may gain more."""
+    return None if block.count is None and not block.rays else (block.features, block.rays)

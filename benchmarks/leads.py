@@ -1,0 +1,106 @@
+"""How far each role of a finished run leads random play and the best constant action.
+
+Adds leads.jsonl to the run's folder. A role's teammates play as trained, its opponents at random.
+"""
+
+from argparse import ArgumentParser
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rllib_ina import load_team
+from rllib_ina.cli.folder import Row, RunFolder
+from rllib_ina.core.team import Columns, Role
+from rllib_ina.worlds.baselines import random_actions
+from rllib_ina.worlds.score import cast, score
+from rllib_ina.worlds.source import Source
+
+EPISODES = 200
+ROUNDS = (8, 40, EPISODES)  # a baseline that is far behind stops early, which widens its error
+FAR = 8  # standard errors
+Way = str | tuple[float, ...]  # "trained", "random" or a constant action
+
+
+def constants(role: Role) -> list[Way]:
+    """Every discrete action or, of a box, the lowest, middle and highest value on each axis."""
+    if role.actions.choices:
+        picks = product(*(np.eye(options) for options in role.actions.choices))
+        return [tuple(np.concatenate(pick)) for pick in picks]
+    return list(product((-1.0, 0.0, 1.0), repeat=role.actions.width))
+
+
+def errors_ahead(ours: np.ndarray, theirs: np.ndarray) -> float:
+    error = np.sqrt(sum(x.var(ddof=1) / len(x) for x in (ours, theirs)))
+    return float((ours.mean() - theirs.mean()) / error)
+
+
+def leads(checkpoint: Path, rivals: bool) -> list[Row]:
+    trained = load_team(checkpoint)
+    source, size = (
+        Source(trained.origin["env"], trained.origin["env_config"]),
+        trained.origin["size"],
+    )
+    team, play = cast(trained, source, size)
+
+    @cache
+    def returns(ways: tuple[Way, ...], episodes: int) -> np.ndarray:
+        random = np.random.default_rng(0)
+
+        def mixed(seen: list[Columns]) -> list[np.ndarray]:
+            actions = play(seen)
+            for r, way in enumerate(ways):
+                if way == "random":
+                    actions[r] = random_actions(team.roles[r], seen[r], random)
+                elif way != "trained":
+                    actions[r] = np.full_like(actions[r], way)
+            return actions
+
+        return score(source, size, team, mixed, episodes).returns
+
+    def played(r: int, way: Way, episodes: int) -> np.ndarray:
+        rest = "random" if rivals else "trained"
+        ways = tuple(way if other == r else rest for other in range(len(team.roles)))
+        return returns(ways, episodes)[:, team.places[r]].mean(1)
+
+    def baseline(r: int, way: Way, ours: np.ndarray) -> np.ndarray:
+        for episodes in ROUNDS:
+            if errors_ahead(ours, theirs := played(r, way, episodes)) > FAR:
+                break
+        return theirs
+
+    rows = []
+    for r, role in enumerate(team.roles):
+        ours = played(r, "trained", EPISODES)
+        others = [baseline(r, way, ours) for way in ("random", *constants(role))]
+        rows.append(
+            {
+                "size": team.size,
+                "role": role.name,
+                "agents": len(role.agents),
+                "env_steps": trained.env_steps,
+                "trained": ours.mean(),
+                "random": others[0].mean(),
+                "constant": max(x.mean() for x in others[1:]),
+                "errors_ahead": min(errors_ahead(ours, x) for x in others),
+            }
+        )
+    return rows
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument(
+        "--rivals", action="store_true", help="the roles are each other's opponents"
+    )
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    folder = RunFolder(options.run)
+    (folder.path / "leads.jsonl").unlink(missing_ok=True)
+    for stage in folder.read_plan()["sizes"]:
+        for row in leads(folder.team(stage), options.rivals):
+            print(row, flush=True)
+            folder.append("leads", row)

@@ -1,0 +1,101 @@
+"""What pooled networks read of sets and rings."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box
+
+from rllib_ina.core.encoder import RAY_CODE, Encoder
+from rllib_ina.core.entities import NEIGHBOURS
+from rllib_ina.core.errors import InputError
+from rllib_ina.core.layout import blocks_at
+from rllib_ina.core.settings import Architecture
+from rllib_ina.core.sight import look
+from rllib_ina.core.stack import initial, views
+from rllib_ina.core.team import Role, Team
+from rllib_ina.core.trainer import Trainer
+from rllib_ina.worlds.check import check_resize
+from rllib_ina.worlds.source import Source
+from toys import PLAIN, random_transitions, replace
+
+POOLED = Architecture(normalize=False)
+
+
+def role_with(layout, agents=("a",)):
+    blocks = blocks_at(lambda n: layout, 1)
+    space = Box(-np.inf, np.inf, (sum(block.width for block in blocks),))
+    return Role("agent", agents, space, Box(-1, 1, (1,)), blocks)
+
+
+def sight_of(role, numbers):
+    obs = torch.tensor(numbers, dtype=torch.float32).view(1, 1, -1)
+    return look(role, POOLED, {"obs": obs}, torch.zeros(2, role.width))
+
+
+def test_an_entity_reads_its_gap_to_the_nearest_real_one_of_a_like_set():
+    role = role_with({"goals": (2, 2), "mates": (3, 2), "tags": (1, 3)})
+    sets = sight_of(role, [3, 4, 0, 1, 3, 2, 0, 0, 0, -2, 3, 4, 0]).sets
+    assert sets["goals"].inputs.flatten().tolist() == [3, 4, 2, 5, 0, 1, 3, 1]
+    assert sets["mates"].inputs[0, 0, ::2, 2].tolist() == [2, 3]
+    assert sets["tags"].inputs.flatten().tolist() == [3, 4, 0, 5]
+
+
+def test_a_gap_is_zero_where_the_like_sets_are_empty():
+    for mates in ([], [0, 0]):
+        role = role_with({"goals": (1, 2), "mates": (len(mates) // 2, 2)})
+        assert sight_of(role, [3, 4, *mates]).sets["goals"].inputs[0, 0, 0, 2] == 0
+
+
+def test_in_a_crowd_gaps_are_measured_to_the_nearest_neighbours():
+    crowd = [[0, 0]] * 3 + [[x, 0] for x in range(NEIGHBOURS + 4, 0, -1)]
+    role = role_with({"goals": (1, 2), "mates": (len(crowd), 2)})
+    sight = sight_of(role, [NEIGHBOURS + 3, 0, *np.ravel(crowd)])
+    assert sight.sets["goals"].inputs[0, 0, 0, 2] == 3
+
+
+def test_turning_a_ring_turns_its_bearings_and_keeps_its_peaks():
+    role = role_with({"lidar": {"rays": 8, "readings": 3}})
+    encode, readings = Encoder(role, POOLED), np.random.default_rng(0).random((3, 8))
+    weights = views(encode.layers, initial(encode.layers, 1, torch.Generator().manual_seed(0)))
+    (peaks, x, y), (turned_peaks, turned_x, turned_y) = (
+        encode(weights, sight_of(role, np.roll(readings, rays, 1))).view(3, RAY_CODE)
+        for rays in (0, 1)
+    )
+    torch.testing.assert_close(turned_peaks, peaks)
+    turn = complex(math.cos(math.tau / 8), math.sin(math.tau / 8))
+    torch.testing.assert_close(torch.complex(turned_x, turned_y), torch.complex(x, y) * turn)
+    assert x.any()
+
+
+@pytest.mark.parametrize("ring", [{"rays": 8}, {"rays": 2, "readings": 1}, {"ray": 8, "each": 1}])
+def test_a_malformed_ring_is_refused(ring):
+    with pytest.raises(InputError, match=r"'lidar'.*rays"):
+        role_with({"lidar": ring})
+
+
+def test_a_ring_cannot_change_at_a_growth():
+    old, new = (
+        Team(len(ids), ids, (role_with({"lidar": {"rays": rays, "readings": 1}}, ids),))
+        for ids, rays in [(("a",), 4), (("a", "b"), 8)]
+    )
+    with pytest.raises(InputError, match="lidar 1×4 rays, then lidar 1×8 rays"):
+        check_resize(Source("unused"), old, new)
+
+
+def test_a_set_is_skipped_only_while_it_has_been_empty_and_to_no_effect():
+    role = role_with({"self": 2, "messages": (2, 2)}, ("a", "b"))
+    team, states = Team(2, role.agents, (role,)), []
+    for skips in (True, False):
+        trainer = Trainer(team, replace(PLAIN, networks="pooled", normalize=True))
+        if not skips:
+            trainer.standardisers[0].empty_sets = set
+        for silent in (True, False):
+            rows = random_transitions(team, np.random.default_rng(0))
+            rows[0]["obs"][..., 2:] *= not silent
+            trainer.store(rows)
+            trainer.learn()
+            assert bool(trainer._update.skipped.entities[0]) == (skips and silent)
+        states.append(trainer.get_state()["tensors"])
+    torch.testing.assert_close(*states)
