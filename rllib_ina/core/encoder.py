@@ -18,7 +18,6 @@ ENTITY_CODE = 32
 SHARPNESS = 4.0  # of attention, so that it can pick one entity early in training
 NEARNESS = 0.3  # how much it first prefers the entities with small features
 RAY_CODE = 16
-BEARING = 4.0  # few rays see any one thing, so its direction needs a gain
 IMAGE_CHANNELS = 16
 IMAGE_CODE = 64
 PATCHES_A_SIDE = 12
@@ -81,8 +80,11 @@ def _around(w: Weights, name: str, rays: Entities) -> Tensor:
     codes = linear(rays.inputs, w[name]).relu()
     count = codes.shape[2]
     angles = torch.arange(count, device=codes.device)[:, None] * (math.tau / count)
-    pulls = [BEARING * (codes * axis).mean(2) for axis in (angles.cos(), angles.sin())]
-    return torch.cat([codes.amax(2) / 2, *pulls], -1)
+    energy = codes.square()  # so that the strongest rays decide
+    bearing = [
+        (energy * axis).sum(2) / (energy.sum(2) + 1) for axis in (angles.cos(), angles.sin())
+    ]
+    return torch.cat([codes.amax(2) / 2, *bearing], -1)
 
 
 def _patch(height: int, width: int) -> tuple[int, int]:
