@@ -18,9 +18,11 @@ from rllib_ina.worlds.baselines import random_actions
 from rllib_ina.worlds.score import cast, score
 from rllib_ina.worlds.source import Source
 
+RIVALS = ("mpe/simple_tag", "mpe/simple_adversary")  # whose roles are opponents
 EPISODES = 200
 ROUNDS = (8, 40, EPISODES)  # a baseline that is far behind stops early, which widens its error
 FAR = 8  # standard errors
+CONTENDERS = 6  # the constant actions that go on after the first round
 Way = str | tuple[float, ...]  # "trained", "random" or a constant action
 
 
@@ -37,7 +39,7 @@ def errors_ahead(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float((ours.mean() - theirs.mean()) / error)
 
 
-def leads(checkpoint: Path, rivals: bool) -> list[Row]:
+def leads(checkpoint: Path) -> list[Row]:
     trained = load_team(checkpoint)
     source, size = (
         Source(trained.origin["env"], trained.origin["env_config"]),
@@ -61,7 +63,7 @@ def leads(checkpoint: Path, rivals: bool) -> list[Row]:
         return score(source, size, team, mixed, episodes).returns
 
     def played(r: int, way: Way, episodes: int) -> np.ndarray:
-        rest = "random" if rivals else "trained"
+        rest = "random" if source.env.startswith(RIVALS) else "trained"
         ways = tuple(way if other == r else rest for other in range(len(team.roles)))
         return returns(ways, episodes)[:, team.places[r]].mean(1)
 
@@ -74,7 +76,8 @@ def leads(checkpoint: Path, rivals: bool) -> list[Row]:
     rows = []
     for r, role in enumerate(team.roles):
         ours = played(r, "trained", EPISODES)
-        others = [baseline(r, way, ours) for way in ("random", *constants(role))]
+        best_first = sorted(constants(role), key=lambda way: -played(r, way, ROUNDS[0]).mean())
+        others = [baseline(r, way, ours) for way in ("random", *best_first[:CONTENDERS])]
         rows.append(
             {
                 "size": team.size,
@@ -93,14 +96,10 @@ def leads(checkpoint: Path, rivals: bool) -> list[Row]:
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
-    parser.add_argument(
-        "--rivals", action="store_true", help="the roles are each other's opponents"
-    )
-    options = parser.parse_args()
+    folder = RunFolder(parser.parse_args().run)
     torch.set_num_threads(1)
-    folder = RunFolder(options.run)
+    found = [row for size in folder.read_plan()["sizes"] for row in leads(folder.team(size))]
     (folder.path / "leads.jsonl").unlink(missing_ok=True)
-    for stage in folder.read_plan()["sizes"]:
-        for row in leads(folder.team(stage), options.rivals):
-            print(row, flush=True)
-            folder.append("leads", row)
+    for row in found:
+        print(row)
+        folder.append("leads", row)

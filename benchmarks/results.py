@@ -1,35 +1,18 @@
-"""The results page. `train` makes the runs in experiments.txt, and `page` its tables and plots."""
+"""Rewrite the tables and plots of docs/results.md from the logs of the runs in experiments.txt."""
 
-import os
 import re
-import shlex
 import shutil
-import subprocess
-import sys
-from argparse import ArgumentParser
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 import numpy as np
 
+from experiments import HERE, RUNS
 from ina_envs.baselines import pursuit_optimum, rule_based_moves
 from rllib_ina.cli.folder import Row, RunFolder
 from rllib_ina.cli.plots import draw_curves
 
-HERE = Path(__file__).parent
-RUNS, LOGS, DOCS = HERE.parent / "runs/results", HERE / "logs", HERE.parent / "docs"
-
-
-def train(pattern: str) -> None:
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for line in (HERE / "experiments.txt").read_text().splitlines():
-        name, seeds, *command = line.split()
-        for seed in seeds.split(",") if name != "#" and re.search(pattern, name) else ():
-            out = RUNS / name / seed
-            words = [word.format(runs=RUNS, seed=seed) for word in command]
-            words += ["--seed", seed, "--out", str(out), *["--resume"] * RunFolder(out).exists()]
-            print(shlex.join(words), flush=True)
-            subprocess.run(words, check=True, cwd=HERE.parent, env=os.environ | {"PATH": path})
+LOGS, DOCS = HERE / "logs", HERE.parent / "docs"
+KEPT = ("run.json", "scores.jsonl", "leads.jsonl")
 
 
 def keep_logs() -> None:
@@ -38,8 +21,9 @@ def keep_logs() -> None:
         if (plan.parent / "curve.png").exists():
             target = LOGS / plan.parent.relative_to(RUNS)
             target.mkdir(parents=True, exist_ok=True)
-            for name in ("run.json", "scores.jsonl"):
-                shutil.copy(plan.parent / name, target)
+            for file in plan.parent.iterdir():
+                if file.name in KEPT:
+                    shutil.copy(file, target)
 
 
 def runs(name: str) -> list[RunFolder]:
@@ -75,22 +59,59 @@ def seeds(name: str) -> int:
 
 
 def box() -> list[list]:
-    sizes = (2, 4, 6, 8)
+    def row(label: str, name: str, sixteen: str) -> list:
+        return [label, seeds(name), *(final(name, n) for n in (2, 4, 6, 8)), final(sixteen, 16)]
+
     return [
-        ["", "seeds", *(f"{size} agents" for size in (*sizes, 16))],
-        [
-            "defaults",
-            seeds("box/default"),
-            *(final("box/default", n) for n in sizes),
-            final("box/sixteen", 16),
-        ],
-        [
-            "without advice",
-            seeds("box/no_advice"),
-            *(final("box/no_advice", n) for n in sizes),
-            final("box/no_advice", 16),
-        ],
+        ["", "seeds", *(f"{size} agents" for size in (2, 4, 6, 8, 16))],
+        row("defaults", "box/default", "box/sixteen"),
+        row("the same without advice", "box/no_advice", "box/no_advice"),
+        row("`.paper()`, full length", "box/paper_full", "box/paper_full"),
+        ["the authors' logs", "", "−68.5", "−68.6", "−77.2", "−98.2", ""],
+        ["a scripted controller", "", "−51.3", "−45.0", "−43.2", "−45.7", "−44.4"],
     ]
+
+
+def time_to_score() -> list[list]:
+    """The best watched score of the full-length run at each size, and when each method had it."""
+
+    def seconds(rows: list[Row], goal: float) -> float:
+        return next(row["cpu_seconds"] for row in rows if row["return_per_agent"] >= goal)
+
+    table: list[list] = [
+        ["agents", "best score", "`.paper()` gets there", "`.paper()` ends", "defaults get there"]
+    ]
+    for size in (2, 4, 6, 8):
+        (paper,) = scores("box/paper_full", size, False)
+        best = max(row["return_per_agent"] for row in paper)
+        ours = (seconds(rows, best) for rows in scores("box/default", size, False))
+        times = ([seconds(paper, best)], [paper[-1]["cpu_seconds"]], ours)
+        table.append([size, spread([best]), *(f"{spread(each, 0)} s" for each in times)])
+    return table
+
+
+def ablation() -> list[list]:
+    names = ["box/default", *(f"ablation/{x.name}" for x in sorted(LOGS.glob("ablation/*")))]
+    return [
+        ["", "2 agents", "4 agents", "largest fall with 4"],
+        *(
+            [
+                f"`{name.split('/')[1]}`" if name != "box/default" else "defaults",
+                final(name, 2),
+                final(name, 4),
+                f"{largest_fall(curves(name, 4)):.1f}",
+            ]
+            for name in names
+        ),
+    ]
+
+
+def curves(name: str, size: int) -> list[np.ndarray]:
+    return [np.array([r["return_per_agent"] for r in rows]) for rows in scores(name, size, False)]
+
+
+def largest_fall(seeds: list[np.ndarray]) -> float:
+    return max((np.maximum.accumulate(curve) - curve).max() for curve in seeds)
 
 
 def dips() -> list[list]:
@@ -111,12 +132,9 @@ def dips() -> list[list]:
         "`simple_spread`, Team DQN": [("discrete/default", 6)],
     }
     for label, name, size in ((label, *stage) for label, own in stages.items() for stage in own):
-        if curves := [
-            np.array([r["return_per_agent"] for r in rows]) for rows in scores(name, size, False)
-        ]:
-            fall = max((np.maximum.accumulate(curve) - curve).max() for curve in curves)
-            ends = (spread(curve[at] for curve in curves) for at in (0, -1))
-            table.append([label, size, len(curves), *ends, f"{fall:.1f}"])
+        if found := curves(name, size):
+            ends = (spread(curve[at] for curve in found) for at in (0, -1))
+            table.append([label, size, len(found), *ends, f"{largest_fall(found):.1f}"])
     return table
 
 
@@ -223,7 +241,23 @@ def table_1() -> list[list]:
     return [*table, ["the optimum", *(f"{pursuit_optimum(size):.2f}" for size in (4, 5, 5))]]
 
 
-TABLES: list[Callable[[], list[list]]] = [box, dips, water, simple_spread, papers, pursuit, table_1]
+def others() -> list[list]:
+    head = ["environment", "size", "steps", "role", "trained", "random", "best constant", "lead"]
+    table: list[list] = [head]
+    for run in map(RunFolder, sorted(LOGS.glob("others/*/*"))):
+        for row in run.rows("leads"):
+            env, steps = f"`{run.read_plan()['env']}`", f"{row['env_steps']:,}"
+            returns = (spread([row[way]]) for way in ("trained", "random", "constant"))
+            table.append(
+                [env, row["size"], steps, row["role"], *returns, spread([row["errors_ahead"]])]
+            )
+    return table
+
+
+TABLES: list[Callable[[], list[list]]] = [
+    *(box, time_to_score, ablation, dips, water, simple_spread, papers),
+    *(pursuit, table_1, others),
+]
 
 
 def page() -> None:
@@ -249,8 +283,4 @@ def page() -> None:
 
 
 if __name__ == "__main__":
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["train", "page"])
-    parser.add_argument("pattern", nargs="?", default="", help="train only the runs that match")
-    options = parser.parse_args()
-    train(options.pattern) if options.command == "train" else page()
+    page()

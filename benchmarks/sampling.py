@@ -40,7 +40,7 @@ def measure(name: str) -> None:
         num_steps_sampled_before_learning_starts=10**9
     )
     algorithm = config.build_algo()
-    algorithm.env_runner.collect(algorithm.env_runner.module.get_weights(), 1.0, 0)
+    algorithm.train()  # makes the environments
     for env in algorithm.env_runner._samplers["training"].envs:
         env.step, env.reset = timed(env.step), timed(env.reset)
     start = time.thread_time()

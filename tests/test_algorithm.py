@@ -212,3 +212,32 @@ def test_a_size_key_can_be_a_function(build):
     algorithm.add_agents(1)
     team = algorithm.train()["team"]
     assert (team["size"], team["num_agents"]) == (2, 4)
+
+
+class Mortal(Signal):
+    def dies(self, agent):
+        return self.time >= self.length
+
+
+@pytest.mark.parametrize(
+    ("env", "length", "given", "gamma", "n_step"),
+    [
+        (Signal, 50, None, 0.92, 4),  # a time limit
+        (Mortal, 10, None, 0.92, 4),
+        (Mortal, 50, None, 0.96, 6),
+        (Mortal, 250, None, 0.99, 11),
+        (Mortal, 50, 0.5, 0.5, 4),
+    ],
+)
+def test_the_default_horizon_stretches_to_see_a_termination_coming(
+    build, env, length, given, gamma, n_step
+):
+    config = quick(env, env_config={"length": length}, gamma=given, training_intensity=0.01)
+    config.env_runners(num_envs_per_env_runner=1, rollout_fragment_length=length)
+    algorithm = build(config)
+    algorithm.train()
+    algorithm.add_agents(1)
+    result = algorithm.train()["env_runners"]
+    assert (result["gamma"], result["n_step"]) == (pytest.approx(gamma), n_step)
+    discount = algorithm.local_replay_buffer.get_state()["columns"][0]["discount"]
+    assert discount[0, 0, 0] == pytest.approx(gamma**n_step, rel=1e-5)

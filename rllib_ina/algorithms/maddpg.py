@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from rllib_ina.core.horizon import Horizon
 from rllib_ina.core.replay import TeamReplayBuffer
 from rllib_ina.core.settings import defaults
 from rllib_ina.rllib.algorithm import TeamAlgorithm
@@ -12,6 +13,7 @@ class MADDPGConfig(TeamConfig):
     """At a growth the old agents keep their weights, and newcomers get no advice."""
 
     RULE: ClassVar[dict[str, Any]] = {"rule": "actor_critic", "critic": "central"}
+    HORIZON = Horizon(gamma=0.92, n_step=4)
     DEFAULTS: ClassVar[dict[str, Any]] = {
         **COMMON_DEFAULTS,
         **defaults("actor_lr", "critic_lr", "exploration_noise"),

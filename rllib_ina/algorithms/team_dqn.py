@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from rllib_ina.core.horizon import Horizon
 from rllib_ina.core.replay import AdviceReplayBuffer
 from rllib_ina.core.settings import defaults
 from rllib_ina.rllib.algorithm import TeamAlgorithm
@@ -10,14 +11,13 @@ from rllib_ina.rllib.config import COMMON_DEFAULTS, TeamConfig
 
 class TeamDQNConfig(TeamConfig):
     RULE: ClassVar[dict[str, Any]] = {"rule": "q_learning"}
+    HORIZON = Horizon(gamma=0.9, n_step=1)
     DEFAULTS: ClassVar[dict[str, Any]] = {
         **COMMON_DEFAULTS,
         **defaults("lr", "epsilon", "epsilon_unit", "double_q"),
         **defaults("advice_weight", "advice_half_life", "frozen_teachers"),
         "fcnet_hiddens": (128, 128),
         "team_values": "auto",
-        "gamma": 0.9,
-        "n_step": 1,
         "tau": 0.02,
         "policy_averaging": 0.002,
         "train_batch_size_per_learner": 64,

@@ -24,7 +24,7 @@ from rllib_ina.worlds.check import check_sizes
 from rllib_ina.worlds.score import cast, newcomers, score, summary
 
 SAVE_EVERY = 120  # seconds
-REPAYS_COMPILING = 30_000  # updates in a stage, times its agents
+REPAYS_COMPILING = 20_000  # updates in a stage, times its agents
 LOGGED = ("team/", "env_runners/", "learners/", "evaluation/")
 EVAL_SEED, FINAL_SEED = 1, 0  # a final score never uses the episodes that were watched
 

@@ -35,8 +35,8 @@ class Architecture:
 class Settings(Architecture):
     """Everything that learning depends on. `docs/` describes each setting."""
 
-    gamma: float = 0.92
-    n_step: int = 4
+    gamma: float | None = None
+    n_step: int | None = None
     tau: float = 0.04
     target_network_update_freq: int = 0
     train_batch_size_per_learner: int = 96

@@ -19,7 +19,7 @@ from rllib_ina.core.trained import TrainedTeam
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
 from rllib_ina.rllib.growth import State
 from rllib_ina.rllib.modules import AgentModule, Weights, module_ids
-from rllib_ina.rllib.runner import Failure
+from rllib_ina.rllib.runner import Failure, Request
 from rllib_ina.rllib.scoreboard import Scoreboard, team_results
 from rllib_ina.worlds.fragment import Fragment
 
@@ -39,9 +39,10 @@ class TeamAlgorithm(Checkpointed):
         config, board = self.config, self._board
         start, weights = board.env_steps, self._weights()
         while board.env_steps - start < max(1, config.min_sample_timesteps_per_iteration):
-            request = (
+            request = Request(
                 weights,
                 config.exploration(board.env_steps, board.episodes),
+                config.horizon(board.lifespan),
                 board.env_steps,
             )
             if self.env_runner_group.num_healthy_remote_workers():
@@ -50,7 +51,7 @@ class TeamAlgorithm(Checkpointed):
                     weights = self._learn() if self._unlearned else weights
                     self._record(sampling.result())
             else:  # also while every remote runner is down
-                self._record([self.env_runner.collect(*request)])
+                self._record([self.env_runner.collect(request)])
                 weights = self._learn()
         trained = self._learners(lambda learner: learner.trained_steps())[0]
         self._count(("env_runners", "num_env_steps_sampled_lifetime"), board.env_steps)
@@ -64,6 +65,7 @@ class TeamAlgorithm(Checkpointed):
         runners = board.runner_results() | {
             "num_env_steps_sampled": board.env_steps - steps,
             "num_episodes": board.episodes - episodes,
+            **self.config.horizon(board.lifespan)._asdict(),
         }
         settled = len(board.lengths) >= self.config.metrics_num_episodes_for_smoothing
         ours = {
@@ -133,10 +135,10 @@ class TeamAlgorithm(Checkpointed):
             self._board.record(fragment, self.config.metrics_num_episodes_for_smoothing)
         self._unlearned += fragments
 
-    def _collect_remotely(self, request: tuple[Weights, float, int]) -> list[Fragment]:
+    def _collect_remotely(self, request: Request) -> list[Fragment]:
         reference = ray.put(request)
         results = self.env_runner_group.foreach_env_runner(
-            lambda runner: runner.collect(*ray.get(reference)),
+            lambda runner: runner.collect(ray.get(reference)),
             local_env_runner=False,
             timeout_seconds=self.config.sample_timeout_s,
         )

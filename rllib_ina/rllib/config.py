@@ -13,6 +13,7 @@ from ray.rllib.utils.from_config import NotProvided
 from ray.util import log_once
 
 from rllib_ina.core.errors import InputError, nearest
+from rllib_ina.core.horizon import Horizon
 from rllib_ina.core.layout import Layout
 from rllib_ina.core.replay import TeamReplayBuffer
 from rllib_ina.core.schedule import Stage
@@ -51,6 +52,7 @@ class TeamConfig(GrowingConfig):
     """`DEFAULTS` names all of an algorithm's own settings, and `PAPER` their published values."""
 
     RULE: ClassVar[dict[str, Any]]
+    HORIZON: ClassVar[Horizon]  # the shortest
     DEFAULTS: ClassVar[dict[str, Any]]
     PAPER: ClassVar[dict[str, Any]]
 
@@ -150,6 +152,14 @@ class TeamConfig(GrowingConfig):
         if self.RULE["rule"] == "actor_critic":
             return value_at(self.exploration_noise, env_steps)
         return value_at(self.epsilon, episodes if self.epsilon_unit == "episodes" else env_steps)
+
+    def horizon(self, lifespan: float = 0) -> Horizon:
+        """`gamma` and `n_step` as set or, where they are None, to suit episodes that terminate."""
+        if self.gamma is None:
+            own = self.HORIZON.stretched(lifespan)
+        else:
+            own = self.HORIZON._replace(gamma=self.gamma)
+        return own._replace(n_step=self.n_step or own.n_step)
 
     def fit(self, team: Team) -> None:
         """Derive the policy map from the team."""

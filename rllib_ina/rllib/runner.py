@@ -15,6 +15,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from ray.rllib.utils.framework import get_device
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
+from rllib_ina.core.horizon import Horizon
 from rllib_ina.core.policy import Exploration, RolePolicy, act_together
 from rllib_ina.core.tuning import tuned_torch
 from rllib_ina.rllib.episodes import EpisodeListener
@@ -24,6 +25,15 @@ from rllib_ina.worlds.baselines import Play
 from rllib_ina.worlds.fragment import Fragment
 from rllib_ina.worlds.sampler import Sampler
 from rllib_ina.worlds.score import episode_seeds
+
+
+class Request(NamedTuple):
+    """All that changes from one fragment to the next, so that a runner can restart at any time."""
+
+    weights: Weights
+    exploration: float
+    horizon: Horizon
+    env_steps: int
 
 
 class Failure(NamedTuple):
@@ -47,18 +57,17 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         self._listeners: dict[str, EpisodeListener] = {}
         self._exploration = config.exploration(math.inf, math.inf)
 
-    def collect(self, weights: Weights, exploration: float, env_steps: int) -> Fragment | Failure:
-        """One fragment of training experience, played with the given weights."""
+    def collect(self, request: Request) -> Fragment | Failure:
+        """One fragment of training experience."""
         config = self.config
-        self.module.set_weights(weights)
-        self._exploration, self.num_env_steps_sampled_lifetime = exploration, env_steps
+        self.module.set_weights(request.weights)
+        self._exploration = request.exploration
+        self.num_env_steps_sampled_lifetime = request.env_steps
         try:
             sampler = self._sampler("training")
             with tuned_torch(max(1, int(config.num_cpus_per_env_runner))):
                 play = self._play(sampler, config.explore)
-                fragment = sampler.run(
-                    play, config.rollout_fragment_length, config.gamma, config.n_step
-                )
+                fragment = sampler.run(play, config.rollout_fragment_length, *request.horizon)
             self._sampled("training")
             return fragment
         except BaseException as error:

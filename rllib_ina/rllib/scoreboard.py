@@ -9,6 +9,8 @@ import numpy as np
 from rllib_ina.core.team import AgentId
 from rllib_ina.worlds.fragment import Fragment
 
+LIFESPAN_RATE = 0.05  # for each episode
+
 
 @dataclass
 class Scoreboard:
@@ -19,6 +21,7 @@ class Scoreboard:
     env_steps: int = 0
     episodes: int = 0
     agent_steps: dict[AgentId, int] = field(default_factory=dict)
+    lifespan: float = 0.0  # the running mean length of the episodes that terminated
     returns: np.ndarray = field(default_factory=lambda: np.zeros(0))
     lengths: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
@@ -27,13 +30,16 @@ class Scoreboard:
         self.episodes += len(fragment.lengths)
         for agent, steps in zip(self.agents, fragment.steps_by_agent.tolist(), strict=True):
             self.agent_steps[agent] = self.agent_steps.get(agent, 0) + steps
+        for length in fragment.lengths[fragment.terminated].tolist():
+            self.lifespan += (length - self.lifespan) * (LIFESPAN_RATE if self.lifespan else 1)
         known = self.returns.reshape(-1, len(self.agents))
         self.returns = np.concatenate([known, fragment.returns])[-window:]
         self.lengths = np.concatenate([self.lengths, fragment.lengths])[-window:]
 
     def for_team(self, agents: Sequence[AgentId]) -> "Scoreboard":
         newcomers = [agent for agent in agents if agent not in self.agents]
-        return Scoreboard(agents, newcomers, self.env_steps, self.episodes, dict(self.agent_steps))
+        lifetime = (self.env_steps, self.episodes, dict(self.agent_steps), self.lifespan)
+        return Scoreboard(agents, newcomers, *lifetime)
 
     def by_agent(self) -> dict[AgentId, float]:
         if not len(self.lengths):

@@ -96,9 +96,9 @@ def _each(rule: tuple[Callable, str], text: str, length: int | None = None) -> t
 
 
 RANGES = {
-    "gamma": _number(0, 1),
+    "gamma": _optional(_number(0, 1)),
     "tau": _number(0, 1, above=True),
-    "n_step": _count(1),
+    "n_step": _optional(_count(1)),
     "target_network_update_freq": _number(0),
     "train_batch_size_per_learner": _count(1),
     "training_intensity": _number(0, above=True),
@@ -188,7 +188,7 @@ def _check_advice(config: Any) -> None:
     beta, settings = getattr(config, "advice_weight", 0), config.settings()
     rate = settings.critic_lr if settings.rule == "actor_critic" else settings.lr
     rate = max(value for _, value in rate) if isinstance(rate, list | tuple) else rate
-    bound = 2 / rate + config.gamma - 1 if rate else math.inf
+    bound = 2 / rate + config.horizon().gamma - 1 if rate else math.inf
     if not (_number(0)[0](beta) and beta < bound):
         raise InputError(
             f"advice_weight is {beta!r}, outside Theorem 1's bound "

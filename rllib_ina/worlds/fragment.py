@@ -23,8 +23,8 @@ class Fragment:
     lengths: np.ndarray
     steps: int
     steps_by_agent: np.ndarray
+    terminated: np.ndarray  # the episodes that ended before their time limit
     transitions: list[Columns] = field(default_factory=list)
-    terminated: np.ndarray | None = None  # of scored episodes: those that beat the time limit
 
     def env_steps(self) -> int:
         return self.steps

@@ -63,12 +63,14 @@ class Sampler:
         """Carry on for `steps` steps in each world."""
         self._restart(np.flatnonzero(self._seeds < 0))
         taken, returns, lengths = [], [self._returns[:0]], [self.worlds.ages[:0]]
+        terminated = [np.zeros(0, bool)]
         for _ in range(steps):
             taken.append(step := self._step(play))
             if step.outcome.ended.any():
                 ended = np.flatnonzero(step.outcome.ended)
                 returns.append(self._returns[ended])
                 lengths.append(self.worlds.ages[ended])
+                terminated.append(step.outcome.terminated[ended].any(1))
                 self._restart(ended)
         self._history.extend(step.actions for step in taken)
         for _ in range(len(self._history) - self.worlds.ages.max()):
@@ -78,7 +80,8 @@ class Sampler:
         for places, columns in zip(self.team.places, rows, strict=True):
             by_agent[places] = columns["present"].sum((0, 2))
         total = steps * self.worlds.count
-        return Fragment(np.concatenate(returns), np.concatenate(lengths), total, by_agent, rows)
+        episodes = np.concatenate(returns), np.concatenate(lengths)
+        return Fragment(*episodes, total, by_agent, np.concatenate(terminated), rows)
 
     def score(self, play: Play, seeds: np.ndarray) -> Fragment:
         """Play one whole episode for each seed. Results are in the order of the seeds."""
@@ -91,7 +94,7 @@ class Sampler:
             terminated[episodes[playing]] = step.outcome.terminated[playing].any(1)
             for places, seen in zip(self.team.places, step.seen, strict=True):
                 by_agent[places] += seen["present"][playing].sum((0, 2), int)
-        return Fragment(returns, lengths, int(lengths.sum()), by_agent, [], terminated)
+        return Fragment(returns, lengths, int(lengths.sum()), by_agent, terminated)
 
     def episodes(self, play: Play, seeds: np.ndarray) -> Iterator[tuple[np.ndarray, Step]]:
         """Yield each step, and which of `seeds` each world plays: past the end if it is idle."""

@@ -74,5 +74,5 @@ def summary(played: Fragment, newcomers: Sequence[int] = ()) -> dict[str, Any]:
         "newcomer_return": float(played.returns[:, newcomers].mean()) if newcomers else None,
         "episode_length": float(played.lengths.mean()),
         "episode_length_deviation": float(played.lengths.std()),
-        "terminated_share": float(np.mean(played.terminated)),  # type: ignore[arg-type]
+        "terminated_share": float(played.terminated.mean()),
     }
