@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from rllib_ina.core.advice import Fading
 from rllib_ina.core.choices import divergence
 from rllib_ina.core.stack import views
 from rllib_ina.core.surgery import inherit
@@ -84,15 +83,6 @@ def test_advice_fades_while_the_team_keeps_up_and_returns_when_it_slips():
         trainer.learn()
         weights.append(trainer.advice_weight)
     assert weights == [8, 4, 2, 1, 0.5, 0.25, 4, 8, 4, 2, 1, 0.5, 0.25, 0.125, 0.0625, 0]
-
-
-@pytest.mark.parametrize(("recent", "half_lives"), [(8.6, 5), (8.4, 0)])
-def test_a_slip_within_the_returns_own_noise_does_not_bring_advice_back(recent, half_lives):
-    fading = Fading(half_lives=4)
-    fading.record([8, 12] * 4, warming_up=True)  # a difference of means has a standard error of 1
-    fading.record([recent] * 8, warming_up=False)
-    fading.advance(1)
-    assert fading.half_lives == half_lives
 
 
 def test_students_of_one_stage_teach_in_the_next():

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +11,6 @@ from rllib_ina.core.sight import Sight
 
 FADED = 8  # half-lives, after which the weight is 0
 RETURN_SPEED = 4  # how much faster advice comes back than it fades
-DOUBT = 1.5  # standard errors by which the return must fall for that
 
 
 @dataclass
@@ -33,16 +31,9 @@ class Fading:
         self.recent_returns = [*self.recent_returns, *returns][-len(self.teachers_returns) :]
 
     def advance(self, half_lives: float) -> None:
-        if self._has_fallen_behind():
+        if sum(self.recent_returns) < sum(self.teachers_returns):
             half_lives *= -RETURN_SPEED
         self.half_lives = min(max(self.half_lives + half_lives, 0), FADED)
-
-    def _has_fallen_behind(self) -> bool:
-        """By more than chance, or a team that only matches its teachers would never be let go."""
-        if not (episodes := len(self.teachers_returns)):
-            return False
-        error = np.std(self.teachers_returns) * np.sqrt(2 / episodes)
-        return bool(np.mean(self.recent_returns) < np.mean(self.teachers_returns) - DOUBT * error)
 
 
 def best_advice(
