@@ -104,12 +104,9 @@ class PooledCritic(Critic):
         for other, encoder in self.strangers.items():
             inputs = {ACTION: team.roles[other].actions.width} | encoder.outputs
             self.layers |= encoder.layers | {encoder.prefix: Layer(inputs, code)}
-        for other, role in enumerate(
-            team.roles
-        ):  # a role that comes later must add nothing at first
-            self.layers[f"pool/{role.name}"] = Layer(
-                {0: code}, self.hiddens[1], float(other == index)
-            )
+        for other, role in enumerate(team.roles):
+            gain = float(other == index)  # a role that comes later must add nothing at first
+            self.layers[f"pool/{role.name}"] = Layer({0: code}, self.hiddens[1], gain)
 
     def __call__(
         self, w: Weights, sights: list[Sight], actions: list[Tensor], own: Tensor | None = None

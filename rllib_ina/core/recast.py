@@ -1,7 +1,6 @@
 """A trained policy, for agents and numbers of entities that it never trained with."""
 
 from dataclasses import replace
-from itertools import cycle
 
 from rllib_ina.core.errors import InputError
 from rllib_ina.core.networks import IDENTITY
@@ -27,8 +26,7 @@ def recast(trained: RolePolicy, agents: tuple[AgentId, ...], width: int) -> Role
         )
     policy = RolePolicy(replace(was, agents=agents, blocks=blocks), trained.architecture)
 
-    models = cycle(range(len(was.agents)))
-    seats = [was.agents.index(agent) if agent in was.agents else next(models) for agent in agents]
+    seats = was.seats_for(agents, was.agents)
     known, own = trained.tensors["average"], policy.tensors["average"]
     if trained.network.shared:
         own.copy_(widen(known, trained.network.layers, policy.network.layers, own))

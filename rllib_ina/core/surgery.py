@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import cycle
 
 from rllib_ina.core.networks import IDENTITY
 from rllib_ina.core.stack import views, widen
@@ -70,9 +69,7 @@ def _copy_row(new: Trainable, row: int, old: Trainable, source: int, agent: Agen
 
 
 def _share_identities(new: Trainable, old: Trainable, best_first: list[AgentId]) -> None:
-    """Newcomers take after the old agents in turn, which keeps any division of labour even."""
-    seats, models = old.network.role.agents, cycle(best_first)
-    sources = [seats.index(a if a in seats else next(models)) for a in new.network.role.agents]
+    sources = old.network.role.seats_for(new.network.role.agents, best_first)
     for name in new.tensors.keys() & WEIGHT_LIKE:
         known = views(old.network.layers, old.tensors[name])[IDENTITY][0]
         views(new.network.layers, new.tensors[name])[IDENTITY][0].copy_(known[:, sources])

@@ -1,9 +1,10 @@
 """The description of a team: its agents, grouped in roles that share spaces and a layout."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,11 @@ class Role:
     @cached_property
     def masked(self) -> bool:
         return bool(self.actions.choices) and (self.mask_in_info or self.observations.has_mask)
+
+    def seats_for(self, agents: Iterable[AgentId], models: Iterable[AgentId]) -> list[int]:
+        """Each agent's own seat. Strangers take after `models` in turn, so labour stays divided."""
+        turns = cycle(models)
+        return [self.agents.index(a if a in self.agents else next(turns)) for a in agents]
 
     def blank(self, rows: int) -> Columns:
         """The columns that hold what this role sees, with every agent absent."""
