@@ -16,7 +16,6 @@ from typing import Any
 import pettingzoo
 
 from rllib_ina import MADDPGINA, MADDPGINAConfig, load_team
-from rllib_ina.rllib.startup import start_ray
 
 ENV = "mpe/simple_tag-v4"
 
@@ -75,7 +74,6 @@ def act_for_eight() -> float:
 
 
 if __name__ == "__main__":
-    start_ray()
     columns = []
     for predators in (3, 24):
         with tempfile.TemporaryDirectory() as scratch:

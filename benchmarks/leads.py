@@ -21,8 +21,8 @@ from rllib_ina.worlds.source import Source
 RIVALS = ("mpe/simple_tag", "mpe/simple_adversary")  # whose roles are opponents
 EPISODES = 200
 ROUNDS = (8, 40, EPISODES)  # a baseline that is far behind stops early, which widens its error
-FAR = 8  # standard errors
-CONTENDERS = 6  # the constant actions that go on after the first round
+FAR = 6  # standard errors
+CONTENDERS = 3  # the constant actions that go on after the first round
 Way = str | tuple[float, ...]  # "trained", "random" or a constant action
 
 

@@ -45,3 +45,19 @@ assert main(["check", "ina/box_pushing-v0", "--team", "2,3"]) == 0
 assert not {"ray", "torch"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_local_run_starts_no_ray(tmp_path):
+    code = f"""
+import ray
+from rllib_ina import MADDPGINA
+from toys import quick
+algorithm = quick(evaluation_interval=1).build_algo()
+algorithm.train()
+algorithm.add_agents(1)
+algorithm = MADDPGINA.from_checkpoint(algorithm.save_to_path({str(tmp_path)!r}))
+algorithm.set_weights(algorithm.get_weights())
+assert algorithm.train()["evaluation"]["env_runners"]["num_episodes"] == 10
+assert not ray.is_initialized()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,5 +1,6 @@
 """The `rllib-ina` command. Each subcommand's module loads only when it is called."""
 
+import gc
 import os
 import sys
 from argparse import ArgumentParser
@@ -26,6 +27,7 @@ def main(arguments: list[str] | None = None) -> int:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ.setdefault("RAY_ADDRESS", "local")  # join a cluster only when asked to
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    gc.set_threshold(100_000)  # Python's 700 spends a fifth of torch's and Ray's imports collecting
     try:
         return import_module(f"rllib_ina.cli.{options.command}").run(options) or 0
     except (InputError, OSError) as error:

@@ -36,19 +36,22 @@ class Actions:
             slice(end - options, end)
             for options, end in zip(self.choices, accumulate(self.choices), strict=True)
         ]
+        self._options = np.array([option for count in self.choices for option in range(count)])
 
     def best(self, scores: np.ndarray) -> np.ndarray:
         """The one-hot action with the highest score in each choice."""
-        picks = [scores[..., span].argmax(-1, keepdims=True) + span.start for span in self._spans]
-        action = np.zeros(scores.shape, np.float32)
-        np.put_along_axis(action, np.concatenate(picks, -1), 1, -1)
-        return action
+        picks = self._picks(scores).repeat(self.choices, -1)
+        return (picks == self._options).astype(np.float32)
 
     def to_env(self, action: np.ndarray) -> np.ndarray:
         """[..., width] to [..., *shape], in the space's own units and type."""
         if self.choices:
-            picks = [action[..., span].argmax(-1) for span in self._spans]
-            values = np.stack(picks, -1) + self.start
+            values = self._picks(action) + self.start
         else:
             values = np.minimum(np.maximum(self.middle + self.reach * action, self.low), self.high)
         return values.astype(self.space.dtype, copy=False).reshape(action.shape[:-1] + self.shape)
+
+    def _picks(self, scores: np.ndarray) -> np.ndarray:
+        """[..., choices]: the option with the highest score in each."""
+        picks = [scores[..., span].argmax(-1, keepdims=True) for span in self._spans]
+        return picks[0] if len(picks) == 1 else np.concatenate(picks, -1)

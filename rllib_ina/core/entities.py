@@ -23,20 +23,21 @@ class Readings(NamedTuple):
 
     raw: Tensor  # [agents, batch, count, features]
     standardised: Tensor
-    gain: Tensor  # [count, features]: from the first's units to the second's
+    gain: Tensor  # [features]: from the first's units to the second's
+    real: Tensor
 
     @classmethod
-    def of(cls, block: Block, *parts: Tensor) -> "Readings":
-        """From the block's flat columns."""
+    def of(cls, block: Block, raw: Tensor, standardised: Tensor, gain: Tensor) -> "Readings":
+        """From the block's flat columns. A row of zeros is padding, unless it is one number."""
         if block.rays:
-            return cls(*(x.unflatten(-1, (block.readings, block.rays)).mT for x in parts))
-        return cls(*(x.unflatten(-1, (block.count, block.features)) for x in parts))
-
-    @property
-    def real(self) -> Tensor:
-        """A row of zeros is padding, unless the entity is a single number."""
-        size = self.raw.abs().sum(-1, keepdim=True)
-        return size.sign() if self.raw.shape[-1] > 1 else torch.ones_like(size)
+            shape = (*raw.shape[:2], block.readings, block.rays)
+            raw, standardised = raw.view(shape).mT, standardised.view(shape).mT
+        else:
+            shape = (*raw.shape[:2], block.count or 0, block.features)
+            raw, standardised = raw.view(shape), standardised.view(shape)
+        if block.rays or block.features == 1:
+            return cls(raw, standardised, gain[:1], torch.ones_like(raw[..., :1]))
+        return cls(raw, standardised, gain[: block.features], raw.abs().sum(-1, True).sign())
 
 
 def is_pooled(block: Block, architecture: Architecture) -> bool:
@@ -78,15 +79,17 @@ def _gap(own: Readings, others: list[Readings]) -> Tensor:
 
     Pooling each set apart would hide this: which landmark, say, has no teammate near it.
     """
-    points = torch.cat([other.raw for other in others], 2)
-    penalty = FAR * (1 - torch.cat([other.real for other in others], 2))
+    points, real = others[0].raw, others[0].real
+    if len(others) > 1:
+        points, real = torch.cat([x.raw for x in others], 2), torch.cat([x.real for x in others], 2)
+    penalty = FAR * (1 - real)
     if not points.shape[2] or not own.raw.shape[2]:
         return torch.zeros_like(own.real)
     if points.shape[2] > NEIGHBOURS:
-        lengths = (points * own.gain[0]).square().sum(-1, keepdim=True) + penalty
+        lengths = (points * own.gain).square().sum(-1, keepdim=True) + penalty
         nearest = lengths.topk(NEIGHBOURS, 2, largest=False).indices
         points = points.gather(2, nearest.expand(-1, -1, -1, points.shape[3]))
         penalty = penalty.gather(2, nearest)
-    offsets = (own.raw[:, :, :, None] - points[:, :, None]) * own.gain[0]
+    offsets = (own.raw.unsqueeze(3) - points.unsqueeze(2)) * own.gain
     least = (offsets.square().sum(-1) + penalty.mT).amin(-1, keepdim=True)
     return least.sqrt() * (least < FAR)

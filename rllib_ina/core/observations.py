@@ -10,6 +10,7 @@ from gymnasium import Space, spaces
 from rllib_ina.core.errors import InputError
 
 MASK_KEY = "action_mask"
+NUMBERS = (spaces.Box, spaces.MultiBinary)  # the rest are categories
 SMALLEST_IMAGE = 20  # pixels a side; anything smaller is read as a table of numbers
 
 
@@ -46,7 +47,7 @@ class Leaf(NamedTuple):
         value = np.asarray(observation)
         if value.shape != self.space.shape and not (any_size or value.size == 1 == self.size):
             raise InputError(f"{self.name} has shape {value.shape}, not {self.space.shape}")
-        if isinstance(self.space, spaces.Box | spaces.MultiBinary):
+        if isinstance(self.space, NUMBERS):
             return value.ravel()
         whole = value.astype(self.space.dtype).reshape(self.space.shape)
         if (whole != value).any() or whole not in self.space:

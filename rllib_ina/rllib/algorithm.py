@@ -21,12 +21,16 @@ from rllib_ina.rllib.growth import State
 from rllib_ina.rllib.modules import AgentModule, Weights, module_ids
 from rllib_ina.rllib.runner import Failure, Request
 from rllib_ina.rllib.scoreboard import Scoreboard, team_results
+from rllib_ina.rllib.startup import start_ray, without_ray
 from rllib_ina.worlds.fragment import Fragment
 
 
 class TeamAlgorithm(Checkpointed):
     def setup(self, config: Any) -> None:
-        super().setup(config)
+        if config.num_env_runners or config.num_learners or config.evaluation_num_env_runners:
+            start_ray()
+        with without_ray():
+            super().setup(config)
         if self.learner_group.is_local:
             self.local_replay_buffer = self.learner_group._learner.trainer.replay
         self._unlearned: list[Fragment] = []  # sampled while the learner was busy
@@ -82,7 +86,8 @@ class TeamAlgorithm(Checkpointed):
         if self.eval_env_runner_group:  # RLlib's own sync does not wait, and can be lost
             weights = self.env_runner.module.get_weights()
             self.eval_env_runner_group.foreach_env_runner(lambda r: r.module.set_weights(weights))
-        return super().evaluate(parallel_train_future)
+        with without_ray():
+            return super().evaluate(parallel_train_future)
 
     def get_module(self, module_id: AgentId = DEFAULT_MODULE_ID) -> AgentModule:
         """The module with this id, or that of this agent."""
@@ -112,7 +117,8 @@ class TeamAlgorithm(Checkpointed):
         self.set_state({"learner_group": {"learner": {"rl_module": modules}}})
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(state)
+        with without_ray():
+            super().set_state(state)
         self._send_weights()
 
     def trained_team(self) -> TrainedTeam:

@@ -15,7 +15,6 @@ from ray.tune.registry import ENV_CREATOR, _global_registry
 
 from rllib_ina.core.schedule import Stage, read_schedule, stages_reached, whole
 from rllib_ina.core.team import AgentId, Team
-from rllib_ina.rllib.startup import start_ray
 from rllib_ina.worlds.check import check_own_size, check_resize, check_sizes, try_team
 from rllib_ina.worlds.source import Source
 
@@ -123,7 +122,6 @@ class Growing(Algorithm):
             self._stages_done = stages_reached(
                 _stages_of(config), teams[0].size, config._first_size
             )
-        start_ray()
         super().__init__(config, *args, **kwargs)
 
     # RLlib's setup() makes new callback objects and greets them. A rebuild keeps the old ones.

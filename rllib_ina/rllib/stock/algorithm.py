@@ -15,6 +15,7 @@ from rllib_ina.core.team import AgentId, Team
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
 from rllib_ina.rllib.growth import State
 from rllib_ina.rllib.scoreboard import team_results
+from rllib_ina.rllib.startup import start_ray
 from rllib_ina.rllib.stock.learners import read_learner, write_learner
 from rllib_ina.rllib.stock.rehearsal import rehearse
 from rllib_ina.rllib.stock.widening import (
@@ -37,6 +38,7 @@ class GrowableAlgorithm(Checkpointed):
     eval_env_runner_group: Any
 
     def setup(self, config: Any) -> None:
+        start_ray()
         super().setup(config)
         self._newcomers: list[AgentId] = []
         self._episodes: list[dict[AgentId, float]] = []  # the returns of this team's last ones
