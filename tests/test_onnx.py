@@ -16,7 +16,7 @@ class Everything(Signal):
     def observation_space(self, agent):
         parts = {
             "others": spaces.Box(-9000, 9000, (len(self.possible_agents), 2)),
-            "crowd": spaces.Box(-9000, 9000, (8 * len(self.possible_agents), 2)),
+            "crowd": spaces.Box(-1, 1, (8 * len(self.possible_agents), 2)),
             "lidar": spaces.Box(0, 1, (8,)),
             "mood": spaces.MultiDiscrete([2, 3], start=[1, -1]),
             "camera": spaces.Box(0, 255, (20, 25, 3), np.uint8),

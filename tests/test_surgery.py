@@ -180,6 +180,18 @@ def test_critics_learn_alone_during_the_warmup():
     assert new.nets[0]["critic"].tensors["age"].max() == 8
 
 
+def test_an_early_growth_does_not_rescale_what_the_team_sees():
+    source = signal_source()
+    old, new = (trainer_for(source, size, normalize=True) for size in (2, 3))
+    old.store(random_rows(source, 2))
+    inherit(new, old, {})
+    standard = new.policies[0].tensors["standard"].clone()
+    new.store(random_rows(source, 3, seed=1))
+    varied = standard[1] > 0
+    assert varied.any()
+    assert torch.equal(new.policies[0].tensors["standard"][:, varied], standard[:, varied])
+
+
 def test_agents_are_matched_by_id_not_by_position():
     space = Box(-1, 1, (2,))
     parts = blocks_at(lambda n: {"self": 2}, 2)

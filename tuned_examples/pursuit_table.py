@@ -15,4 +15,4 @@ for config in methods.values():
     config.environment("ina/pursuit-v0", env_config={"encoding": "codes"})
 
 if __name__ == "__main__":
-    run_example(methods, sizes=[4, 5], steps=[90_000, 8000])
+    run_example(methods, sizes=[4, 5], steps=[80_000, 7000])

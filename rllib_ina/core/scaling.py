@@ -72,6 +72,11 @@ class Standardiser:
             stats.non_zeros.add_((weight * (x != 0)).sum(0) * unsettled)
             stats.steps_varied.add_(len(obs) * stats.varies)
 
+    def settle(self) -> None:
+        """Keep the statistics of every feature that has varied, however young they are."""
+        for stats in self._stats.values():
+            stats.steps_varied.masked_fill_(stats.varies, SETTLE_STEPS)
+
     def standard(self) -> Tensor:
         """[2, width]: means and 1/deviations. A feature that has never varied reads as 0."""
         parts = [torch.zeros(2, 0, device=self.device)]

@@ -33,6 +33,7 @@ def inherit(new: Trainer, old: Trainer, returns: Mapping[AgentId, float]) -> Non
             if (own := new.standardisers[r].tensors.get(block)) is not None:
                 kept = min(own.shape[1], stats.shape[1])
                 own[:, :kept] = stats[:, :kept]
+        new.standardisers[r].settle()  # or the team's play would drift while its actors wait
         new.rewards[r].copy_(old.rewards[was])
         newcomers = [seat for seat, agent in enumerate(role.agents) if agent not in before.agents]
         if new.settings.sharing == "policy":  # one network: the old team advises every seat

@@ -63,7 +63,7 @@ class Sampler:
         """Carry on for `steps` steps in each world."""
         self._restart(np.flatnonzero(self._seeds < 0))
         taken, returns, lengths = [], [self._returns[:0]], [self.worlds.ages[:0]]
-        terminated = [np.zeros(0, bool)]
+        terminated: list[Any] = [np.zeros(0, bool)]
         for _ in range(steps):
             taken.append(step := self._step(play))
             if step.outcome.ended.any():
