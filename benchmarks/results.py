@@ -90,22 +90,6 @@ def time_to_score() -> list[list]:
     return table
 
 
-def ablation() -> list[list]:
-    names = ["box/default", *(f"ablation/{x.name}" for x in sorted(LOGS.glob("ablation/*")))]
-    return [
-        ["", "2 agents", "4 agents", "largest fall with 4"],
-        *(
-            [
-                f"`{name.split('/')[1]}`" if name != "box/default" else "defaults",
-                final(name, 2),
-                final(name, 4),
-                f"{largest_fall(curves(name, 4)):.1f}",
-            ]
-            for name in names
-        ),
-    ]
-
-
 def curves(name: str, size: int) -> list[np.ndarray]:
     return [np.array([r["return_per_agent"] for r in rows]) for rows in scores(name, size, False)]
 
@@ -148,31 +132,18 @@ def water() -> list[list]:
 
 
 def simple_spread() -> list[list]:
-    def row(label: str, grown: str, scratch: str) -> list:
-        early = spread(
-            next(r for r in rows if r["env_steps"] - rows[0]["env_steps"] >= 50_000)[
-                "return_per_agent"
-            ]
-            for rows in scores(grown, 6, False)
-        )
-        return [
-            label,
-            f"{seeds(grown)}, {seeds(scratch)}",
-            final(grown, 3),
-            early,
-            final(grown, 6),
-            final(scratch, 6),
-        ]
+    def early(rows: list[Row]) -> float:
+        goal = rows[0]["env_steps"] + 50_000
+        return min(rows, key=lambda row: abs(row["env_steps"] - goal))["return_per_agent"]
 
+    def row(label: str, grown: str, scratch: str) -> list:
+        finals = (final(grown, 3), final(grown, 6), final(scratch, 6))
+        watched = (map(early, scores(grown, 6, False)), (x[-1] for x in curves(scratch, 6)))
+        return [label, f"{seeds(grown)}, {seeds(scratch)}", *finals, *map(spread, watched)]
+
+    finals = ("3 agents", "6, grown", "6, from scratch")
     return [
-        [
-            "",
-            "seeds (grown, scratch)",
-            "3 agents",
-            "50,000 steps after growing to 6",
-            "6, grown",
-            "6, from scratch",
-        ],
+        ["", "seeds", *finals, "watched: 50,000 steps after growing", "watched: scratch's end"],
         row("MADDPG-INA", "spread/default", "spread/scratch"),
         row("Team DQN", "discrete/default", "discrete/scratch"),
     ]
@@ -255,7 +226,7 @@ def others() -> list[list]:
 
 
 TABLES: list[Callable[[], list[list]]] = [
-    *(box, time_to_score, ablation, dips, water, simple_spread, papers),
+    *(box, time_to_score, dips, water, simple_spread, papers),
     *(pursuit, table_1, others),
 ]
 

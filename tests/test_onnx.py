@@ -15,7 +15,7 @@ class Everything(Signal):
 
     def observation_space(self, agent):
         parts = {
-            "others": spaces.Box(-9000, 9000, (len(self.possible_agents), 2)),
+            "others": spaces.Box(-2, 5, (len(self.possible_agents), 2)),
             "crowd": spaces.Box(-1, 1, (8 * len(self.possible_agents), 2)),
             "lidar": spaces.Box(0, 1, (8,)),
             "mood": spaces.MultiDiscrete([2, 3], start=[1, -1]),
