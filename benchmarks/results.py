@@ -244,7 +244,7 @@ def page() -> None:
     (DOCS / "results.md").write_text(text, encoding="utf-8")
     (DOCS / "figures").mkdir(exist_ok=True)
     figures = {
-        "box_pushing": {"defaults": "box/default", "without advice": "box/no_advice"},
+        "box_pushing": {"defaults": "box/default"},
         "box_pushing_paper": dict(list(compared("box").items())[:3]),
         "waterworld_paper": dict(list(compared("water").items())[:3]),
     }
