@@ -36,10 +36,8 @@ class Encoder:
         self.outputs = dict(self.plain)
         self.rings = {block.name for block in role.blocks if block.rays}
         for block in (block for block in role.blocks if is_pooled(block, architecture)):
-            name, inputs = (
-                f"{prefix}set/{block.name}",
-                entity_inputs(block, role.blocks, architecture),
-            )
+            name = f"{prefix}set/{block.name}"
+            inputs = entity_inputs(block, role.blocks, architecture)
             if block.rays:
                 self.layers[name] = Layer(inputs, RAY_CODE, gain=2.0)
                 self.outputs["set", block.name] = 3 * RAY_CODE
@@ -81,9 +79,8 @@ def _around(w: Weights, name: str, rays: Entities) -> Tensor:
     count = codes.shape[2]
     angles = torch.arange(count, device=codes.device)[:, None] * (math.tau / count)
     energy = codes.square()  # so that the strongest rays decide
-    bearing = [
-        (energy * axis).sum(2) / (energy.sum(2) + 1) for axis in (angles.cos(), angles.sin())
-    ]
+    total = energy.sum(2) + 1
+    bearing = [(energy * axis).sum(2) / total for axis in (angles.cos(), angles.sin())]
     return torch.cat([codes.amax(2) / 2, *bearing], -1)
 
 

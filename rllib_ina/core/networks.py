@@ -50,13 +50,9 @@ class Network:
 
     def _finish(self, w: Weights, x: Tensor, done: int = 1) -> Tensor:
         """Run the rest of the trunk on the output of its first `done` layers."""
-        agents, batch, width = x.shape
-        if merged := (copies := len(w[OUTPUT][0])) != agents:  # once, and not for each layer
-            x = x.reshape(copies, -1, width)
         for depth in range(done, len(self.hiddens)):
             x = linear(self._activate(x), w[f"hidden/{depth}"])
-        x = linear(self._activate(x), w[OUTPUT])
-        return x.view(agents, batch, -1) if merged else x
+        return linear(self._activate(x), w[OUTPUT])
 
 
 class PolicyNetwork(Network):

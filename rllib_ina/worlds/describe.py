@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from rllib_ina.core.actions import Actions
 from rllib_ina.core.errors import InputError, nearest
 from rllib_ina.core.layout import Block, Layout, blocks_at, show
-from rllib_ina.core.observations import MASK_KEY, Observations
+from rllib_ina.core.observations import MASK_KEY, NUMBERS, Observations
 from rllib_ina.core.team import AgentId, Role, Team, stem
 from rllib_ina.worlds.known import known
 from rllib_ina.worlds.source import Source, is_rllib_env
@@ -107,7 +107,7 @@ def _blocks_of_space(source: Source, role: Role, size: int) -> tuple[Block, ...]
     for leaf in leaves:
         width = spaces.flatdim(leaf.space)
         block = Block(leaf.name, width)
-        if leaf.name in other and isinstance(leaf.space, spaces.Box | spaces.MultiBinary):
+        if leaf.name in other and isinstance(leaf.space, NUMBERS):
             sizes, space = other[leaf.name]
             gain = (spaces.flatdim(space) - width) // sizes
             shape = leaf.space.shape
