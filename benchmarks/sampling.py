@@ -21,7 +21,8 @@ ENVIRONMENTS = [
 ]
 
 
-def measure(name: str) -> None:
+def measure(name: str, compiled: bool) -> tuple[float, float]:
+    """The microseconds of a step that are the environment's, and those that are ours."""
     inside = 0.0
 
     def timed(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,18 +40,20 @@ def measure(name: str) -> None:
     config.env_runners(num_envs_per_env_runner=8).training(
         num_steps_sampled_before_learning_starts=10**9
     )
-    algorithm = config.build_algo()
+    algorithm = config.framework(torch_compile_worker=compiled).build_algo()
     algorithm.train()  # makes the environments
     for env in algorithm.env_runner._samplers["training"].envs:
         env.step, env.reset = timed(env.step), timed(env.reset)
     start = time.thread_time()
     steps = algorithm.train()["env_runners"]["num_env_steps_sampled"]
     own = time.thread_time() - start - inside
-    row(name, f"{1e6 * inside / steps:,.0f}", f"{1e6 * own / steps:.0f}", f"{own / inside:.0%}")
     algorithm.stop()
+    return 1e6 * inside / steps, 1e6 * own / steps
 
 
 if __name__ == "__main__":
-    header("environment", "its step µs", "ours µs", "ours / its")
+    header("environment", "its step µs", "ours, eager µs", "ours, compiled µs", "compiled / its")
     for environment in ENVIRONMENTS:
-        measure(environment)
+        _, eager = measure(environment, compiled=False)
+        its, own = measure(environment, compiled=True)
+        row(environment, f"{its:,.0f}", f"{eager:.0f}", f"{own:.0f}", f"{own / its:.0%}")

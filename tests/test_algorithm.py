@@ -18,7 +18,18 @@ from rllib_ina import (
     TeamDQNConfig,
     load_team,
 )
-from toys import RULES, Signal, assert_same, layout, quick, score_of, train, weights_of
+from toys import (
+    RULES,
+    Everything,
+    Signal,
+    assert_same,
+    everything_layout,
+    layout,
+    quick,
+    score_of,
+    train,
+    weights_of,
+)
 
 CONFIGS = [MADDPGConfig, MADDPGINAConfig, DyMACLConfig, TeamDQNConfig]
 
@@ -241,3 +252,16 @@ def test_the_default_horizon_stretches_to_see_a_termination_coming(
     assert (result["gamma"], result["n_step"]) == (pytest.approx(gamma), n_step)
     discount = algorithm.local_replay_buffer.get_state()["columns"][0]["discount"]
     assert discount[0, 0, 0] == pytest.approx(gamma**n_step, rel=1e-5)
+
+
+@pytest.mark.parametrize(("rule", "sharing"), [("actor_critic", "none"), ("q_learning", "policy")])
+def test_a_compiled_runner_acts_as_an_eager_one_while_it_learns(build, rule, sharing):
+    actions = []
+    for compiled in (False, True):
+        config = quick(Everything, rule, layout=everything_layout, sharing=sharing)
+        algorithm = build(config.framework(torch_compile_worker=compiled))
+        algorithm.train()
+        assert algorithm.learner_group._learner.trainer.progress.updates
+        assert (algorithm.env_runner._compiled is not None) == compiled
+        actions.append(algorithm.local_replay_buffer.get_state()["columns"][0]["action"])
+    np.testing.assert_allclose(*actions, atol=1e-3)

@@ -41,6 +41,7 @@ def grown(config):
         (lambda: quick(training=1), "no setting 'training'"),
         (lambda: quick().training(actor_rl=1), "'actor_lr'"),
         (lambda: quick(sharing="polcy"), "sharing must be one of.*'policy'"),
+        (lambda: quick(torch_compile_worker=True, num_gpus_per_env_runner=1), "on the CPU"),
         (lambda: quick(tau=0), "tau must be a number, above 0"),
         (lambda: quick(lr=0.1), "actor_lr and critic_lr"),
         (lambda: quick(newcomers="random"), "joins the shared network"),

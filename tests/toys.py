@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
@@ -86,6 +87,46 @@ class Signal(ParallelEnv):
 
 def layout(size):
     return {"self": 2, "others": (size - 1, 2)}
+
+
+class Everything(Signal):
+    """Uneven bounds or a changing mask, with sets, a ring, categories and an image to look at."""
+
+    def __init__(self, n_agents=2, discrete=False, reach=5):
+        super().__init__(n_agents, discrete)
+        self.reach = reach
+
+    def observation_space(self, agent):
+        parts = {
+            "others": Box(-self.reach, self.reach, (len(self.possible_agents), 2)),
+            "crowd": Box(-1, 1, (8 * len(self.possible_agents), 2)),
+            "lidar": Box(0, 1, (8,)),
+            "mood": spaces.MultiDiscrete([2, 3], start=[1, -1]),
+            "camera": Box(0, 255, (20, 25, 3), np.uint8),
+        }
+        return spaces.Dict(
+            parts | ({"action_mask": spaces.MultiBinary(5)} if self.discrete else {})
+        )
+
+    def action_space(self, agent):
+        if self.discrete:
+            return spaces.MultiDiscrete([2, 3], start=[4, 0])
+        return Box(np.float32([-3, 10]), np.float32([0.5, 200]))
+
+    def observe(self, agent):
+        space = self.observation_space(agent)
+        space.seed(int(self.random.integers(2**31)))
+        observation = space.sample()
+        if self.discrete:
+            observation["action_mask"][[self.time % 2, 2 + self.time % 3]] = 1
+        return observation
+
+    def lean(self, action):
+        return float(action[0])
+
+
+def everything_layout(n):
+    return {"crowd": (8 * n, 2), "lidar": {"rays": 4, "readings": 2}, "mood": 5, "others": (n, 2)}
 
 
 def quick(env=Signal, rule="actor_critic", size=2, env_config=None, config=None, **settings):

@@ -21,7 +21,7 @@ def run_example(methods: dict[str, Any], sizes: list[int], steps: list[int]) -> 
     add_scoring_options(parser)
     options = parser.parse_args()
     config = methods[options.method].team(size=options.team[0])
-    config.torch_compile_learner = None  # the run's length decides
+    config.torch_compile_learner = config.torch_compile_worker = None  # the run's length decides
     budget = options.steps or (steps + steps[-1:] * len(options.team))[: len(options.team)]
     try:
         sys.exit(train(make_plan(config, options.method, options.team, budget, options)))

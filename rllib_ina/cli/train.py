@@ -39,7 +39,7 @@ def plan_from(options: Namespace) -> Plan:
         config.paper()
     config.environment(source.env, env_config=dict(source.env_config))
     config.team(size_key=source.size_key, layout=source.layout, roles=source.roles)
-    config.torch_compile_learner = None  # the run's length decides, unless --set does
+    config.torch_compile_learner = config.torch_compile_worker = None  # unless --set says
     flags = {name: getattr(options, flag, None) for flag, name in RESOURCES.items()}
     config.update_from_dict(
         {name: x for name, x in flags.items() if x is not None} | _nested(options.set)

@@ -19,12 +19,13 @@ from rllib_ina.cli.display import progress_bar, score_table
 from rllib_ina.cli.folder import RunFolder
 from rllib_ina.cli.plan import Plan
 from rllib_ina.core.compiled import has_compiler
+from rllib_ina.core.team import Team
 from rllib_ina.rllib.growth import source_of
 from rllib_ina.worlds.check import check_sizes
 from rllib_ina.worlds.score import cast, newcomers, score, summary
 
 SAVE_EVERY = 120  # seconds
-REPAYS_COMPILING = 20_000  # updates in a stage, times its agents
+REPAYS_COMPILING = 20_000  # in a stage: updates times agents, or a runner's calls of its policy
 LOGGED = ("team/", "env_runners/", "learners/", "evaluation/")
 EVAL_SEED, FINAL_SEED = 1, 0  # a final score never uses the episodes that were watched
 
@@ -34,17 +35,26 @@ def train(plan: Plan, console: Console | None = None) -> int:
     console, config = console or Console(highlight=False, markup=False), plan.config
     teams = check_sizes(source_of(config), config.team_size, plan.sizes[1:])
     config.check_teams(teams)
-    work = fmean(steps * len(team.agents) for steps, team in zip(plan.steps, teams, strict=True))
-    if config.torch_compile_learner is None:
-        config.torch_compile_learner = work * config.settings().updates_per_step >= REPAYS_COMPILING
-    if config.torch_compile_learner and not has_compiler():
+    choose_compiling(config, plan.steps, teams)
+    if (config.torch_compile_learner or config.torch_compile_worker) and not has_compiler():
         console.print("No C++ compiler was found, so training runs eagerly, which is slower.")
-        config.torch_compile_learner = False
+        config.torch_compile_learner = config.torch_compile_worker = False
     algorithm = config.build_algo()
     try:
         return Run(plan, algorithm, console).to_end()
     finally:
         algorithm.stop()
+
+
+def choose_compiling(config: Any, budgets: list[int], teams: list[Team]) -> None:
+    """Where the user has not said, compile what a stage calls often enough to repay it."""
+    if config.torch_compile_learner is None:
+        work = fmean(steps * len(team.agents) for steps, team in zip(budgets, teams, strict=True))
+        config.torch_compile_learner = work * config.settings().updates_per_step >= REPAYS_COMPILING
+    if config.torch_compile_worker is None:
+        calls = fmean(budgets) / config.num_envs_per_env_runner / max(1, config.num_env_runners)
+        on_cpu = not config.num_gpus_per_env_runner
+        config.torch_compile_worker = on_cpu and calls >= REPAYS_COMPILING
 
 
 class Run:

@@ -40,7 +40,9 @@ class Actions:
 
     def best(self, scores: np.ndarray) -> np.ndarray:
         """The one-hot action with the highest score in each choice."""
-        picks = self._picks(scores).repeat(self.choices, -1)
+        picks = self._picks(scores)
+        if len(self.choices) > 1:
+            picks = picks.repeat(self.choices, -1)
         return (picks == self._options).astype(np.float32)
 
     def to_env(self, action: np.ndarray) -> np.ndarray:
@@ -53,5 +55,6 @@ class Actions:
 
     def _picks(self, scores: np.ndarray) -> np.ndarray:
         """[..., choices]: the option with the highest score in each."""
-        picks = [scores[..., span].argmax(-1, keepdims=True) for span in self._spans]
-        return picks[0] if len(picks) == 1 else np.concatenate(picks, -1)
+        if len(self._spans) == 1:
+            return scores.argmax(-1, keepdims=True)
+        return np.stack([scores[..., span].argmax(-1) for span in self._spans], -1)

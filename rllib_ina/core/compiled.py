@@ -1,9 +1,10 @@
-"""The tuned path: a whole update, gradients and Adam included, as one compiled graph."""
+"""The tuned path: a whole update, gradients and Adam included, or a function, as one graph."""
 
 import os
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -56,6 +57,21 @@ def compile_update(
         options=options if backend == "inductor" else None,
     )
     return lambda inputs: output_shapes[0].unflatten(run(*held, *pytree.tree_leaves(inputs)))
+
+
+def compile_function(function: Callable[[Any], list[Tensor]], inputs: Any) -> Callable[[], Any]:
+    """Compile `function(inputs)` for these very tensors, so that a call needs no guards."""
+    held, shape = pytree.tree_flatten(inputs)
+    rewrites = {torch.ops.aten.baddbmm.default: _small_affine}
+    trace = make_fx(lambda *x: function(shape.unflatten(x)), rewrites, tracing_mode="fake")
+    return partial(torch._inductor.compile(trace(*held), held, {"cpp_wrapper": True}), *held)
+
+
+def _small_affine(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """As a sum, a thin product joins the loops around it, and saves a call of BLAS."""
+    if weight.shape[1] <= THIN:
+        return (x.unsqueeze(3) * weight.unsqueeze(1)).sum(2) + bias
+    return (x[0] @ weight[0] if len(x) == 1 else x @ weight) + bias
 
 
 def _affine(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:

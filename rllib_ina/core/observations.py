@@ -72,8 +72,11 @@ class Observations:
         self.pixel_count = sum(leaf.size for leaf in self.images)
         in_bytes = all(leaf.space.dtype == np.uint8 for leaf in self.images)
         self.pixel_type = np.uint8 if in_bytes else np.float32
+        self._plain_shape = space.shape if isinstance(space, NUMBERS) and self.numbers else None
 
     def features(self, observation: Any, any_size: bool = False) -> np.ndarray:
+        if type(observation) is np.ndarray and observation.shape == self._plain_shape:
+            return observation.ravel()  # the usual case, at a third of the cost
         return _join([leaf.read(observation, any_size) for leaf in self.numbers])
 
     def pixels(self, observation: Any) -> np.ndarray:

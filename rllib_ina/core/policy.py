@@ -10,7 +10,7 @@ from rllib_ina.core.choices import only_legal
 from rllib_ina.core.networks import PolicyNetwork
 from rllib_ina.core.settings import Architecture
 from rllib_ina.core.sight import look
-from rllib_ina.core.stack import row_width, views
+from rllib_ina.core.stack import Weights, row_width, views
 from rllib_ina.core.team import Columns, Role
 
 
@@ -43,8 +43,12 @@ class RolePolicy:
 
     def scores(self, seen: dict[str, Tensor], explore: bool = False) -> Tensor:
         """For columns [agents, batch, numbers]: actions in [-1, 1], or a score for each option."""
-        sight = look(self.role, self.architecture, seen, self.tensors["standard"])
-        out = self.network(self.online if explore else self.average, sight)
+        weights = self.online if explore else self.average
+        return self.scores_under(weights, self.tensors["standard"], seen)
+
+    def scores_under(self, weights: Weights, standard: Tensor, seen: dict[str, Tensor]) -> Tensor:
+        sight = look(self.role, self.architecture, seen, standard)
+        out = self.network(weights, sight)
         return only_legal(out, sight.legal) if self.role.actions.choices else out.tanh()
 
     def act(self, seen: Columns, exploration: Exploration | None = None) -> np.ndarray:
@@ -56,6 +60,11 @@ class RolePolicy:
         }
         with torch.inference_mode():
             scores = self.scores(tensors, exploration is not None).cpu().numpy().swapaxes(0, 1)
+        return self.choose(scores, seen, exploration)
+
+    def choose(
+        self, scores: np.ndarray, seen: Columns, exploration: Exploration | None
+    ) -> np.ndarray:
         if exploration is not None:
             scores = self.explore(scores, seen.get("legal", 1), exploration)
         return self.role.actions.best(scores) if self.role.actions.choices else scores

@@ -15,6 +15,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from ray.rllib.utils.framework import get_device
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
+from rllib_ina.core.compiled_policies import CompiledPolicies
 from rllib_ina.core.horizon import Horizon
 from rllib_ina.core.policy import Exploration, RolePolicy, act_together
 from rllib_ina.core.tuning import tuned_torch
@@ -55,6 +56,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         self.callbacks = [make() for make in force_list(config.callbacks_class)]
         self._samplers: dict[str, Sampler] = {}  # evaluation never disturbs training's episodes
         self._listeners: dict[str, EpisodeListener] = {}
+        self._compiled: CompiledPolicies | None = None
         self._exploration = config.exploration(math.inf, math.inf)
 
     def collect(self, request: Request) -> Fragment | Failure:
@@ -177,6 +179,11 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
 
     def _play(self, sampler: Sampler, explore: bool) -> Play:
         how = Exploration(self._exploration, sampler.random) if explore else None
+        if self.config.torch_compile_worker and sampler is self._samplers.get("training"):
+            self._compiled = self._compiled or CompiledPolicies(
+                self.module.policies, sampler.worlds.count, explore
+            )
+            return partial(self._compiled, exploration=how)
         return partial(act_together, self.module.policies, exploration=how)
 
     def _sampled(self, purpose: str) -> None:

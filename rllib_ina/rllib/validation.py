@@ -27,7 +27,7 @@ HONOURED = {
     *("algo_class", "_is_frozen", "env", "env_config", "seed", "explore", "policies_to_train"),
     *("_train_batch_size_per_learner", "_model_config", "_learner_class", "learner_config_dict"),
     *("env_runner_cls", "callbacks_class", "log_level", "log_sys_usage", "stats_cls_lookup"),
-    *("torch_compile_learner", "torch_compile_learner_dynamo_backend"),
+    *("torch_compile_learner", "torch_compile_learner_dynamo_backend", "torch_compile_worker"),
     *("metrics_num_episodes_for_smoothing", "min_time_s_per_iteration"),
     "min_train_timesteps_per_iteration",
     # Resources
@@ -156,6 +156,8 @@ def validate(config: Any) -> None:
     if config.team_size is not None:
         vars(config)["team_size"] = whole(config.team_size, "The team's size")
     read_schedule(config.growth_schedule)
+    if config.torch_compile_worker and config.num_gpus_per_env_runner:
+        raise InputError("torch_compile_worker is for runners that act on the CPU.")
     _check_advice(config)
     _check_replay(config)
     _check_combinations(config.settings())

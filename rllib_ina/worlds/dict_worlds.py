@@ -9,6 +9,8 @@ from rllib_ina.core.team import AgentId, Columns, Team
 from rllib_ina.worlds.source import is_rllib_env
 from rllib_ina.worlds.worlds import Outcome, Worlds
 
+NUMBER = float | int
+
 
 class Listener(Protocol):
     """Hears every reset and step, exactly as the environment returned it."""
@@ -92,7 +94,8 @@ class DictWorlds(Worlds):
         self._write(outcome.seen, world, live + timed_out, observations, infos)
         for agent, reward in rewards.items():
             try:
-                outcome.rewards[world, place[agent]] = np.asarray(reward).item()
+                number = reward if isinstance(reward, NUMBER) else np.asarray(reward).item()
+                outcome.rewards[world, place[agent]] = number
             except (KeyError, TypeError, ValueError):
                 raise self.fault(world, agent, f"it cannot have the reward {reward!r}") from None
         if not self._rllib and (unpaid := [agent for agent in acted if agent not in rewards]):
