@@ -39,6 +39,10 @@ class Readings(NamedTuple):
             return cls(raw, standardised, gain[:1], torch.ones_like(raw[..., :1]))
         return cls(raw, standardised, gain[: block.features], raw.abs().sum(-1, True).sign())
 
+    def emptied(self) -> "Readings":
+        raw, standardised, real = (x[:, :, :0] for x in (self.raw, self.standardised, self.real))
+        return Readings(raw, standardised, self.gain, real)
+
 
 def is_pooled(block: Block, architecture: Architecture) -> bool:
     is_ring = bool(block.rays) and architecture.pooling == "attention"

@@ -1,5 +1,6 @@
 """What a role's networks read: observations, standardised and split by their layout."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 import torch
@@ -22,19 +23,18 @@ class Sight(NamedTuple):
     def keep_present(self, x: Tensor) -> Tensor:
         return x if self.present is None else x * self.present
 
-    def without_entities(self, names: set[str]) -> "Sight":
-        emptied = {
-            name: Entities(*(x[:, :, :0] for x in entities))
-            for name, entities in self.sets.items()
-            if name in names
-        }
-        return self._replace(sets=self.sets | emptied)
-
 
 def look(
-    role: Role, architecture: Architecture, seen: dict[str, Tensor], standard: Tensor
+    role: Role,
+    architecture: Architecture,
+    seen: dict[str, Tensor],
+    standard: Tensor,
+    empty: Container[str] = (),
 ) -> Sight:
-    """Prepare columns [agents, batch, numbers]. `standard` is [2, width]: mean and 1/deviation."""
+    """Prepare columns [agents, batch, numbers]. `standard` is [2, width]: mean and 1/deviation.
+
+    The sets named in `empty` hold only padding, and are not read.
+    """
     raw = vector = seen["obs"]
     if architecture.normalize:
         vector = ((raw - standard[0]) * standard[1]).clamp(-CLIP, CLIP)
@@ -45,7 +45,8 @@ def look(
         for block in role.blocks:
             span, start = slice(start, start + block.width), start + block.width
             if is_pooled(block, architecture):
-                sets[block] = Readings.of(block, raw[..., span], vector[..., span], gain[span])
+                readings = Readings.of(block, raw[..., span], vector[..., span], gain[span])
+                sets[block] = readings.emptied() if block.name in empty else readings
             else:
                 plain.append(vector[..., span])
         vector = plain[0] if len(plain) == 1 else torch.cat([*plain, vector[..., :0]], -1)

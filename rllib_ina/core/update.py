@@ -97,8 +97,8 @@ class Update:
             turns = range(max(len(role.agents) for role in self.rule.team.roles))
             x = {name: torch.cat([c.roll(turn, 0) for turn in turns], 1) for name, c in x.items()}
         seen = ({k: x[when + k] for k in SEEN if k in x} for when in ("", "next_"))
-        sights = (look(role, settings, each, shared["standard"]) for each in seen)
-        sight, next_sight = (s.without_entities(self.skipped.entities[index]) for s in sights)
+        empty = self.skipped.entities[index]
+        sight, next_sight = (look(role, settings, each, shared["standard"], empty) for each in seen)
         advice = None
         if "advice_weight" in shared:
             advice = Advice(x["advised_action"], x["advised_value"], shared["advice_weight"])
