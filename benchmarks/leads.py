@@ -20,7 +20,7 @@ from rllib_ina.worlds.source import Source
 
 RIVALS = ("mpe/simple_tag", "mpe/simple_adversary")  # whose roles are opponents
 EPISODES = 200
-ROUNDS = (8, 40, EPISODES)  # a baseline that is far behind stops early, which widens its error
+ROUNDS = (8, 40, EPISODES)  # in a slow environment, a baseline that is far behind stops early
 FAR = 6  # standard errors
 CONTENDERS = 3  # the constant actions that go on after the first round
 Way = str | tuple[float, ...]  # "trained", "random" or a constant action
@@ -46,6 +46,7 @@ def leads(checkpoint: Path) -> list[Row]:
         trained.origin["size"],
     )
     team, play = cast(trained, source, size)
+    rounds = (EPISODES,) if source.env.startswith("mpe/") else ROUNDS
 
     @cache
     def returns(ways: tuple[Way, ...], episodes: int) -> np.ndarray:
@@ -68,7 +69,7 @@ def leads(checkpoint: Path) -> list[Row]:
         return returns(ways, episodes)[:, team.places[r]].mean(1)
 
     def baseline(r: int, way: Way, ours: np.ndarray) -> np.ndarray:
-        for episodes in ROUNDS:
+        for episodes in rounds:
             if errors_ahead(ours, theirs := played(r, way, episodes)) > FAR:
                 break
         return theirs
@@ -76,7 +77,7 @@ def leads(checkpoint: Path) -> list[Row]:
     rows = []
     for r, role in enumerate(team.roles):
         ours = played(r, "trained", EPISODES)
-        best_first = sorted(constants(role), key=lambda way: -played(r, way, ROUNDS[0]).mean())
+        best_first = sorted(constants(role), key=lambda way: -played(r, way, rounds[0]).mean())
         others = [baseline(r, way, ours) for way in ("random", *best_first[:CONTENDERS])]
         rows.append(
             {

@@ -1,6 +1,8 @@
 """Growth, results and RLlib's conventions, with local runners."""
 
+import gc
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -265,3 +267,15 @@ def test_a_compiled_runner_acts_as_an_eager_one_while_it_learns(build, rule, sha
         assert (algorithm.env_runner._compiled is not None) == compiled
         actions.append(algorithm.local_replay_buffer.get_state()["columns"][0]["action"])
     np.testing.assert_allclose(*actions, atol=1e-3)
+
+
+def test_growth_frees_the_old_replay_at_once(build):
+    algorithm = build(quick())
+    algorithm.train()
+    storage = weakref.ref(algorithm.local_replay_buffer.storage["float32"])
+    gc.disable()
+    try:
+        algorithm.add_agents(1)
+        assert storage() is None
+    finally:
+        gc.enable()

@@ -60,8 +60,10 @@ def _images(role: Role, pixels: Tensor) -> dict[str, Tensor]:
     images = {}
     for leaf, flat in zip(leaves, pixels.split([leaf.size for leaf in leaves], -1), strict=True):
         low, high = float(leaf.space.low.min()), float(leaf.space.high.max())
+        # One copy, in the order that every network reads it
+        flat = flat.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
         if high - low < 1e30:
-            flat = (flat - low) / (high - low) - 0.5
+            flat.sub_((low + high) / 2).div_(high - low)
         image = flat.unflatten(-1, (*leaf.space.shape, 1)[:3])
         images[leaf.name] = image.permute(0, 1, *(2 + axis for axis in leaf.image_axes or ()))
     return images

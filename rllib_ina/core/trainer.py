@@ -22,6 +22,7 @@ from rllib_ina.core.trainable import Reduce, Trainable, fresh_tensors
 from rllib_ina.core.update import Shortcuts, Update
 
 RULES: dict[str, type[Rule]] = {"actor_critic": ActorCritic, "q_learning": QLearning}
+STORED_BYTES = 16 << 20  # at a time, since advice on images takes many times their memory
 
 
 @dataclass
@@ -76,17 +77,25 @@ class Trainer:
 
     def store(self, columns: list[Columns], returns: Sequence[float] = ()) -> None:
         """Add transitions, which pay for the updates that `learn` makes, and episodes' returns."""
-        rows = [{k: torch.tensor(x, device=self.device) for k, x in c.items()} for c in columns]
         progress, count = self.progress, len(columns[0]["reward"])
         progress.has_absences = progress.has_absences or not all(
             role["present"].all() and role["next_present"].all() for role in columns
         )
-        if self.settings.normalize or self.settings.team_values == "auto":
-            self._measure(rows)
-        if self.settings.advice_weight and any(self.students):
-            self._advise(rows)
+        advises = self.settings.advice_weight and any(self.students)
+        at_once = max(1, STORED_BYTES // self.replay.row_bytes)
+        for start in range(0, count, at_once):
+            part = slice(start, start + at_once)
+            rows = [
+                {name: torch.tensor(x[part], device=self.device) for name, x in role.items()}
+                for role in columns
+            ]
+            if self.settings.normalize or self.settings.team_values == "auto":
+                self._measure(rows)
+            if advises:
+                self._advise(rows)
+            self.replay.add(rows)
+        if advises:
             self.fading.record(returns, self.warming_up)
-        self.replay.add(rows)
         progress.env_steps += count
         progress.stage_steps += count
         ready = progress.stage_steps - self.settings.num_steps_sampled_before_learning_starts

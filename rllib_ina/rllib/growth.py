@@ -4,6 +4,7 @@ Patching a live algorithm does not hold, since a runner that dies restarts from 
 was built with. Schedules, `add_agents`, restoring a checkpoint and `growable` all come here.
 """
 
+import gc
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -163,6 +164,8 @@ class Growing(Algorithm):
             self._rebuild(old.copy(copy_frozen=False))
             self._load(before)
             raise
+        if config is not None:
+            gc.collect()  # the old learner is in a cycle, which would keep its whole replay
 
     def _config_for(self, team: Team) -> AlgorithmConfig:
         config = self.config.copy(copy_frozen=False)
