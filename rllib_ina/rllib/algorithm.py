@@ -11,6 +11,7 @@ import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
+from rllib_ina.core import falls
 from rllib_ina.core.errors import InputError, nearest
 from rllib_ina.core.policy import RolePolicy
 from rllib_ina.core.replay import TeamReplayBuffer
@@ -42,10 +43,12 @@ class TeamAlgorithm(Checkpointed):
         """Many rounds of sampling and learning, since a call of this costs RLlib milliseconds."""
         config, board = self.config, self._board
         start, weights = board.env_steps, self._weights()
+        first_fall = self._learners(lambda learner: learner.trainer.progress.first_fall)[0]
         while board.env_steps - start < max(1, config.min_sample_timesteps_per_iteration):
             request = Request(
                 weights,
                 config.exploration(board.env_steps, board.episodes),
+                0.0 if first_fall is None else falls.PERSISTENCE,
                 config.horizon(board.lifespan),
                 board.env_steps,
             )
