@@ -137,3 +137,8 @@ def test_a_team_that_has_fallen_grows_and_resumes_exactly(build, tmp_path):
     unadapted = build(cliff().training(adapt_to_falls=False))
     unadapted.restore_from_path(tmp_path / "after")
     assert not unadapted.train()["learners"]["__all_modules__"]["adapted_to_falls"]
+
+
+def test_a_fall_stretches_the_default_horizon_in_full(build):
+    result = build(cliff().training(gamma=None)).train()
+    assert result["env_runners"]["gamma"] == pytest.approx(0.99)
