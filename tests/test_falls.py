@@ -69,7 +69,7 @@ def test_a_penalty_that_is_the_only_reward_is_no_fall():
 
 def test_finer_updates_keep_schedules_on_their_steps():
     settings = falls.finer(Settings(actor_lr=[[0, 1.0], [100, 0.5]], critic_lr=2.0))
-    assert value_at(settings.actor_lr, 100) == 0.25 and settings.critic_lr == 1
+    assert value_at(settings.actor_lr, 100) == 0.125 and settings.critic_lr == 0.5
 
 
 def test_noise_persists_and_keeps_its_size():
@@ -111,9 +111,11 @@ def test_only_a_late_large_penalty_with_continuous_actions_is_a_fall(build, conf
     algorithm = build(config)
     result = algorithm.train()["learners"]["__all_modules__"]
     assert result["adapted_to_falls"] == adapts
-    assert result["num_updates_lifetime"] == (15 + 30 if adapts else 30)
-    assert result["num_env_steps_trained_lifetime"] == 32 * (15 + 30 * 4 if adapts else 30)
-    stored = algorithm.local_replay_buffer.get_state()["columns"][0]
+    assert result["num_updates_lifetime"] == (15 + 60 if adapts else 30)
+    assert result["num_env_steps_trained_lifetime"] == 32 * (15 + 60 * 4 if adapts else 30)
+    replay = algorithm.local_replay_buffer
+    assert (len(replay), replay.capacity) == (60, 200_000 if adapts else 100_000)
+    stored = replay.get_state()["columns"][0]
     [last] = np.unique(stored["reward"][stored["discount"] == 0])
     assert last == (-10 if adapts else config.env_config.get("penalty", -100))
 

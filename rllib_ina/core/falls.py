@@ -14,8 +14,9 @@ LONG = 50  # steps that an episode lasts before its end can be a fall
 SEVERE = 3  # how many times a fall outweighs a lifetime of ordinary rewards
 SOFTEST = 0.1  # the share of a fall's penalty that counts at first
 HARDENING_STEPS = 400_000  # after which all of it counts
-FINER = 2  # updates in place of each one
+FINER = 4  # updates in place of each one
 LARGER = 4  # times the batch
+ROOMIER = 2  # times the default replay, since a team that forgets its falls repeats them
 PERSISTENCE = 0.85  # the correlation of exploration noise from one step to the next
 TARGET_NOISE = 0.3  # on the actions that the targets value
 

@@ -154,9 +154,10 @@ class Trainer:
         return self.progress.stage_updates < max(1, warmup)
 
     def follow_falls(self) -> None:
-        """Bring the pace of updates and the twin critics in line with `progress.first_fall`."""
+        """Bring the pace of updates, replay and the twin critics in line with `progress.first_fall`."""
         fallen = self.progress.first_fall is not None
         self.rule.settings = falls.finer(self.settings) if fallen else self.settings
+        self.replay.scale_default(falls.ROOMIER if fallen else 1)
         generator = torch.Generator().manual_seed(self.seed + self.team.size + 1)
         for r, nets in enumerate(self.nets):
             nets.pop("twin", None)
