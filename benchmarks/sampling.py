@@ -4,12 +4,14 @@ from timing import header, row  # isort: skip
 
 import time
 from collections.abc import Callable
+from statistics import median
 from typing import Any
 
 from rllib_ina import MADDPGINAConfig, TeamDQNConfig
 from rllib_ina.worlds.describe import describe
 from rllib_ina.worlds.source import Source
 
+ITERATIONS = 3
 ENVIRONMENTS = [
     "mpe/simple_tag-v4",
     "mpe/simple_speaker_listener-v4",
@@ -44,11 +46,14 @@ def measure(name: str, compiled: bool) -> tuple[float, float]:
     algorithm.train()  # makes the environments
     for env in algorithm.env_runner._samplers["training"].envs:
         env.step, env.reset = timed(env.step), timed(env.reset)
-    start = time.thread_time()
-    steps = algorithm.train()["env_runners"]["num_env_steps_sampled"]
-    own = time.thread_time() - start - inside
+    times = []
+    for _ in range(ITERATIONS):
+        inside, start = 0.0, time.thread_time()
+        steps = algorithm.train()["env_runners"]["num_env_steps_sampled"]
+        times.append((1e6 * inside / steps, 1e6 * (time.thread_time() - start - inside) / steps))
     algorithm.stop()
-    return 1e6 * inside / steps, 1e6 * own / steps
+    its, own = zip(*times, strict=True)
+    return median(its), median(own)
 
 
 if __name__ == "__main__":

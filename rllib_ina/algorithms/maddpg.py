@@ -17,7 +17,7 @@ class MADDPGConfig(TeamConfig):
     DEFAULTS: ClassVar[dict[str, Any]] = {
         **COMMON_DEFAULTS,
         **defaults("actor_lr", "critic_lr", "exploration_noise"),
-        **defaults("action_penalty", "teammate_actions", "critic_warmup", "adapt_to_falls"),
+        **defaults("action_penalty", "teammate_actions", "critic_warmup"),
     }
     # Table 1 of Liu et al. (2022), for box-pushing
     PAPER: ClassVar[dict[str, Any]] = {
@@ -37,7 +37,6 @@ class MADDPGConfig(TeamConfig):
         "exploration_noise": 0.5,
         "newcomers": "random",
         "critic_warmup": 0,
-        "adapt_to_falls": False,
         "train_batch_size_per_learner": 64,
         "training_intensity": 64,
         "num_steps_sampled_before_learning_starts": 64,

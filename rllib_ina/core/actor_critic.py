@@ -1,11 +1,9 @@
 """MADDPG's update, with MADDPG-INA's advice. Equation numbers are those of Liu et al. (2022)."""
 
-from functools import reduce
-
 import torch
 from torch import Tensor
 
-from rllib_ina.core import choices, falls
+from rllib_ina.core import choices
 from rllib_ina.core.critics import make_critic
 from rllib_ina.core.networks import Network, PolicyNetwork
 from rllib_ina.core.rule import Batch, Nets, Rule
@@ -23,8 +21,7 @@ class ActorCritic(Rule):
         }
 
     def learning_rates(self) -> dict[str, Scheduled]:
-        rate = self.settings.critic_lr
-        return {"policy": self.settings.actor_lr, "critic": rate, "twin": rate}
+        return {"policy": self.settings.actor_lr, "critic": self.settings.critic_lr}
 
     def update(
         self, nets: Nets, batches: list[Batch], step_sizes: list[dict[str, Tensor]]
@@ -37,9 +34,7 @@ class ActorCritic(Rule):
 
         outputs, current, next_actions = [], [], []
         for r, actor, batch in zip(roles, actors, batches, strict=True):
-            noise: tuple[Tensor | None, ...] = (None, batch.noise)
-            if batch.noise is not None and self.team.roles[r].actions.choices:
-                noise = batch.noise.chunk(2, -1)
+            noise = (None, None) if batch.gumbel is None else batch.gumbel.chunk(2, -1)
             outputs.append(actor.network(actor.learning, batch.sight))
             current.append(self._action(r, outputs[r], batch.sight, noise[0]))
             next_output = actor.network(actor.target, batch.next_sight)
@@ -52,23 +47,15 @@ class ActorCritic(Rule):
         for r, actor, batch in zip(roles, actors, batches, strict=True):
             critic = nets[r]["critic"]
 
-            # The critic's step (9, 10; for students 21, 22). A twin keeps the lower target (TD3).
-            critics = {name: net for name, net in nets[r].items() if name != "policy"}
-            next_values = (
-                net.to_returns(net.network(net.target, next_sights, next_actions))
-                for net in critics.values()
-            )
-            next_value, report = reduce(torch.minimum, next_values), {}
-            for name, net in critics.items():
-                target = self.bootstrap(net, batch, next_value)
-                q = net.network(net.learning, sights, replayed)
-                loss = (q - target).square()
-                if batch.advice and self.settings.advise_values:
-                    advised = net.from_returns(batch.advice.value)
-                    loss = loss + batch.advice.weight * (q - advised).square()
-                net.descend(batch.sight.keep_present(loss), step_sizes[r][name], self.reduce)
-                if net is critic:
-                    report = {"q": q.detach(), "target": target}
+            # The critic's step (9, 10; for students 21, 22)
+            next_q = critic.network(critic.target, next_sights, next_actions)
+            target = self.bootstrap(critic, batch, next_q)
+            q = critic.network(critic.learning, sights, replayed)
+            loss = (q - target).square()
+            if batch.advice and self.settings.advise_values:
+                advised = critic.from_returns(batch.advice.value)
+                loss = loss + batch.advice.weight * (q - advised).square()
+            critic.descend(batch.sight.keep_present(loss), step_sizes[r]["critic"], self.reduce)
 
             # The actor's step (8; for students 18, 19), on the critic as it now is
             own = current[r].detach().requires_grad_()
@@ -76,7 +63,7 @@ class ActorCritic(Rule):
             loss = self._actor_loss(r, batch, outputs[r], current[r], _slope(value, own, batch))
             actor.descend(batch.sight.keep_present(loss), step_sizes[r]["policy"], self.reduce)
 
-            reports.append(report | {"policy_q": value.detach()})
+            reports.append({"q": q.detach(), "target": target, "policy_q": value.detach()})
         return reports
 
     def propose(
@@ -91,25 +78,12 @@ class ActorCritic(Rule):
         value = critic.network(critic.copy("online", teacher), sights, actions, action)
         return proposal, critic.to_returns(value, teacher)
 
-    def noise(self, generator: torch.Generator, smoothed: bool) -> dict[int, Tensor]:
-        noise = {}
-        for r, role in enumerate(self.team.roles):
-            shape = (len(role.agents), self.settings.train_batch_size_per_learner)
-            if role.actions.choices:
-                draws = torch.empty(*shape, 2 * role.actions.width, device=generator.device)
-                noise[r] = -draws.exponential_(generator=generator).log()
-            elif smoothed:
-                draws = torch.empty(*shape, role.actions.width, device=generator.device)
-                noise[r] = draws.normal_(0, falls.TARGET_NOISE, generator=generator)
-        return noise
-
-    def _action(self, role: int, output: Tensor, sight: Sight, noise: Tensor | None) -> Tensor:
+    def _action(self, role: int, output: Tensor, sight: Sight, gumbel: Tensor | None) -> Tensor:
         """`tanh`, or a one-hot sample with the gradient of its Gumbel-softmax."""
-        if noise is None:
+        if gumbel is None:
             return sight.keep_present(output.tanh())
-        if not (options := self.team.roles[role].actions.choices):
-            return sight.keep_present((output.tanh() + noise).clamp(-1, 1))
-        noisy = choices.only_legal(output, sight.legal) + noise
+        options = self.team.roles[role].actions.choices
+        noisy = choices.only_legal(output, sight.legal) + gumbel
         soft = choices.softmax(noisy, options)
         return sight.keep_present(choices.best(noisy.detach(), options) + soft - soft.detach())
 

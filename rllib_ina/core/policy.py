@@ -20,16 +20,6 @@ class Exploration:
 
     amount: float
     random: np.random.Generator = field(compare=False)
-    persistence: float = 0.0  # the correlation of that noise from one step to the next
-    _last: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
-
-    def noise(self, role: str, shape: tuple[int, ...]) -> np.ndarray:
-        noise = self.amount * self.random.standard_normal(shape, np.float32)
-        if self.persistence:
-            if (last := self._last.get(role)) is not None:
-                noise = self.persistence * last + (1 - self.persistence**2) ** 0.5 * noise
-            self._last[role] = noise
-        return noise
 
 
 class RolePolicy:
@@ -81,7 +71,7 @@ class RolePolicy:
 
     def explore(self, scores: np.ndarray, legal: np.ndarray | int, how: Exploration) -> np.ndarray:
         if not self.role.actions.choices:
-            noisy = scores + how.noise(self.role.name, scores.shape)
+            noisy = scores + how.amount * how.random.standard_normal(scores.shape, np.float32)
             return np.minimum(np.maximum(noisy, -1), 1)
         if self.architecture.rule == "actor_critic":
             scores = scores + how.random.gumbel(size=scores.shape)

@@ -30,7 +30,7 @@ class QLearning(Rule):
             next_q = net.network(net.target, batch.next_sight)
             judge = net.network(net.online, batch.next_sight) if self.settings.double_q else next_q
             next_value = choices.greedy_value(next_q, judge, batch.next_sight.legal, options)
-            target = self.bootstrap(net, batch, net.to_returns(next_value))
+            target = self.bootstrap(net, batch, next_value)
             all_q = net.network(net.learning, batch.sight)
             q = choices.value_of(all_q, batch.action, options)
             loss = self._error(net, batch, all_q, q, target).square()

@@ -47,19 +47,17 @@ class TeamReplayBuffer:
                 self.columns[-1][name] = Column(dtype, start, len(role.agents), width)
                 widths[dtype] = start + len(role.agents) * width
         self.row_bytes = sum(np.dtype(dtype).itemsize * width for dtype, width in widths.items())
-        self._widths, self._chosen = widths, capacity
-        self._allocate(self._capacity(1))
+        self.capacity = capacity or max(1, min(DEFAULT_CAPACITY, DEFAULT_BYTES // self.row_bytes))
+        self._check_room()
+        with unfilled_memory():  # so that rows take no memory until they are stored
+            self.storage: Packed = {
+                dtype: torch.empty(self.capacity, width, dtype=getattr(torch, dtype), device=device)
+                for dtype, width in widths.items()
+            }
+        self.added = 0
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
-
-    def scale_default(self, factor: int) -> None:
-        """Hold `factor` times the default number of steps, unless a capacity was given."""
-        if (capacity := self._capacity(factor)) != self.capacity:
-            state = self.get_state() if self.added else None
-            self._allocate(capacity)
-            if state:
-                self.set_state(state)
 
     def fields(self, role: Role) -> dict[str, tuple[str, int]]:
         """The dtype and the width for one agent of each of a role's columns."""
@@ -113,19 +111,6 @@ class TeamReplayBuffer:
         TeamReplayBuffer.add(self, stored)
         if in_place:
             self.added = state["added"]
-
-    def _capacity(self, factor: int) -> int:
-        fitting = max(1, DEFAULT_BYTES // self.row_bytes)
-        return self._chosen or min(factor * DEFAULT_CAPACITY, fitting)
-
-    def _allocate(self, capacity: int) -> None:
-        self.capacity, self.added = capacity, 0
-        self._check_room()
-        with unfilled_memory():  # so that rows take no memory until they are stored
-            self.storage: Packed = {
-                dtype: torch.empty(capacity, width, dtype=getattr(torch, dtype), device=self.device)
-                for dtype, width in self._widths.items()
-            }
 
     def _check_room(self) -> None:
         on_gpu = self.device != "cpu"

@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     next_sight: Sight
     advice: Advice | None
     shares_rewards: Tensor  # 1 if the role's rewards move together, else 0
-    noise: Tensor | None  # Gumbel's, for two samples of a discrete action; else for the next action
+    gumbel: Tensor | None  # noise for two samples of a discrete actor's action
 
 
 class Rule(ABC):
@@ -61,11 +61,8 @@ class Rule(ABC):
     ) -> tuple[Tensor, Tensor]:
         """What one teacher would do in each seat of its role, and the return that it expects."""
 
-    def noise(self, generator: torch.Generator, smoothed: bool) -> dict[int, Tensor]:
-        """One update's `Batch.noise`, for the roles that need any."""
-        return {}
-
     @staticmethod
-    def bootstrap(net: Trainable, batch: Batch, next_return: Tensor) -> Tensor:
+    def bootstrap(net: Trainable, batch: Batch, next_output: Tensor) -> Tensor:
         """The n-step target, in the network's own units."""
-        return net.from_returns(torch.addcmul(batch.reward, batch.discount, next_return))
+        target = torch.addcmul(batch.reward, batch.discount, net.to_returns(next_output))
+        return net.from_returns(target)

@@ -53,7 +53,6 @@ class Settings(Architecture):
     action_penalty: float = 0.003
     teammate_actions: Literal["replayed", "current"] = "current"
     critic_warmup: int = 800
-    adapt_to_falls: bool = True
 
     # Q-learning
     lr: Scheduled = 2e-3

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rllib_ina.core.networks import IDENTITY
 from rllib_ina.core.stack import views, widen
 from rllib_ina.core.team import AgentId, Role
-from rllib_ina.core.trainable import VALUE_UNITS, WEIGHT_LIKE, Trainable
+from rllib_ina.core.trainable import WEIGHT_LIKE, Trainable
 from rllib_ina.core.trainer import Trainer
 
 
@@ -22,7 +22,6 @@ def inherit(new: Trainer, old: Trainer, returns: Mapping[AgentId, float]) -> Non
     """
     new.seed = old.seed
     new.progress = replace(old.progress, stage_steps=0, stage_updates=0, owed=0.0, has_resized=True)
-    new.follow_falls()
     for r, role in enumerate(new.team.roles):
         if (before := old.team.role_named(role.name)) is None:
             continue
@@ -58,7 +57,7 @@ def _inherit_rows(new: Trainable, old: Trainable, best_first: list[AgentId], clo
         elif clone:
             _copy_row(new, row, old, seats.index(best_first[0]), None)
         else:
-            for unit in VALUE_UNITS:
+            for unit in ("value_shift", "value_scale"):
                 new.tensors[unit][row] = old.tensors[unit][seats.index(best_first[0])]
 
 

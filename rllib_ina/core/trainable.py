@@ -11,7 +11,6 @@ from rllib_ina.core.stack import Weights, initial, views
 
 ADAM_EPSILON = 1e-8
 WEIGHT_LIKE = ("online", "target", "average", "first_moment", "second_moment")
-VALUE_UNITS = ("value_shift", "value_scale")
 Reduce = Callable[[Tensor], Tensor]
 
 
@@ -71,9 +70,9 @@ class Trainable:
         direction = second.add(ADAM_EPSILON**2).rsqrt_().mul_(first)  # sqrt is slow near zero
         self.tensors["online"].addcmul_(direction, step_size, value=-1)
 
-    def follow(self, tau: float) -> None:
+    def follow(self) -> None:
         """The soft target update."""
-        self.tensors["target"].lerp_(self.tensors["online"], tau)
+        self.tensors["target"].lerp_(self.tensors["online"], self.settings.tau)
 
     def to_returns(self, output: Tensor, copy: slice = slice(None)) -> Tensor:
         """From the network's own units to the environment's."""

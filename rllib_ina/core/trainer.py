@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
-from rllib_ina.core import falls, scaling
+from rllib_ina.core import scaling
 from rllib_ina.core.actor_critic import ActorCritic
 from rllib_ina.core.advice import Fading, best_advice
-from rllib_ina.core.networks import Network
 from rllib_ina.core.policy import RolePolicy
 from rllib_ina.core.q_learning import QLearning
 from rllib_ina.core.replay import AdviceReplayBuffer, TeamReplayBuffer, Transitions
@@ -19,7 +18,7 @@ from rllib_ina.core.rule import Rule
 from rllib_ina.core.settings import Settings, value_at
 from rllib_ina.core.sight import look
 from rllib_ina.core.team import AgentId, Columns, Team
-from rllib_ina.core.trainable import VALUE_UNITS, Reduce, Trainable, fresh_tensors
+from rllib_ina.core.trainable import Reduce, Trainable, fresh_tensors
 from rllib_ina.core.update import Shortcuts, Update
 
 RULES: dict[str, type[Rule]] = {"actor_critic": ActorCritic, "q_learning": QLearning}
@@ -30,13 +29,11 @@ STORED_BYTES = 16 << 20  # at a time, since advice on images takes many times th
 class Progress:
     env_steps: int = 0
     updates: int = 0
-    replayed: int = 0  # the steps in those updates' batches
     stage_steps: int = 0  # since the team last changed size
     stage_updates: int = 0
     owed: float = 0.0  # updates that the sampled steps have paid for
     has_resized: bool = False
     has_absences: bool = False
-    first_fall: int | None = None  # in environment steps
 
 
 class Trainer:
@@ -78,19 +75,9 @@ class Trainer:
         self.fading = Fading()
         self._update: Update | None = None
 
-    def store(
-        self, columns: list[Columns], returns: Sequence[float] = (), lifespan: int = 0
-    ) -> None:
-        """Add transitions, which pay for the updates that `learn` makes.
-
-        `returns` are of the episodes that ended in them; `lifespan`, the longest that terminated.
-        """
+    def store(self, columns: list[Columns], returns: Sequence[float] = ()) -> None:
+        """Add transitions, which pay for the updates that `learn` makes, and episodes' returns."""
         progress, count = self.progress, len(columns[0]["reward"])
-        if progress.first_fall is None and lifespan >= falls.LONG and self._has_fall(columns):
-            progress.first_fall = progress.env_steps
-            self.follow_falls()
-        if progress.first_fall is not None:
-            columns = [falls.softened(c, progress.env_steps - progress.first_fall) for c in columns]
         progress.has_absences = progress.has_absences or not all(
             role["present"].all() and role["next_present"].all() for role in columns
         )
@@ -112,11 +99,11 @@ class Trainer:
         progress.env_steps += count
         progress.stage_steps += count
         ready = progress.stage_steps - self.settings.num_steps_sampled_before_learning_starts
-        progress.owed += min(count, max(ready, 0)) * self.rule.settings.updates_per_step
+        progress.owed += min(count, max(ready, 0)) * self.settings.updates_per_step
 
     def learn(self) -> list[dict[str, Tensor]]:
         """Make the updates that are owed. Returns the last one's report for each role, if any."""
-        progress, settings = self.progress, self.rule.settings
+        progress, settings = self.progress, self.settings
         if not (updates := int(progress.owed + 1e-9)):
             return []
         update = self._prepare()
@@ -128,17 +115,14 @@ class Trainer:
         for index in range(updates):
             packed = self.replay.sample(settings.train_batch_size_per_learner, generator)
             sizes = [{name: steps[index] for name, steps in role.items()} for role in step_sizes]
-            reports = update(
-                packed, sizes, self.rule.noise(generator, progress.first_fall is not None)
-            )
+            reports = update(packed, sizes, self._gumbel(generator))
             progress.updates += 1
             if period and progress.updates // period > (progress.updates - 1) // period:
                 for net in (net for role in self.nets for net in role.values()):
-                    net.follow(settings.tau)
+                    net.follow()
         if settings.advice_half_life and any(self.students) and not self.warming_up:
             self.fading.advance(updates / settings.advice_half_life)
         progress.owed -= updates
-        progress.replayed += updates * settings.train_batch_size_per_learner
         progress.stage_updates += updates
         return [self._settle(r, report, updates) for r, report in enumerate(reports)]
 
@@ -150,22 +134,8 @@ class Trainer:
     @property
     def warming_up(self) -> bool:
         """Whether the policies have yet to learn in this stage."""
-        warmup = self.rule.settings.critic_warmup if "critic" in self.nets[0] else 0
+        warmup = self.settings.critic_warmup if "critic" in self.nets[0] else 0
         return self.progress.stage_updates < max(1, warmup)
-
-    def follow_falls(self) -> None:
-        """Bring the pace of updates, replay and the twin critics in line with `progress.first_fall`."""
-        fallen = self.progress.first_fall is not None
-        self.rule.settings = falls.finer(self.settings) if fallen else self.settings
-        self.replay.scale_default(falls.ROOMIER if fallen else 1)
-        generator = torch.Generator().manual_seed(self.seed + self.team.size + 1)
-        for r, nets in enumerate(self.nets):
-            nets.pop("twin", None)
-            if fallen:
-                nets["twin"] = self._fresh_net(self.rule.networks(r)["critic"], generator)
-                for unit in VALUE_UNITS:
-                    nets["twin"].tensors[unit].copy_(nets["critic"].tensors[unit])
-        self._update = None
 
     def freeze_teachers(self) -> None:
         """Let the networks as they now are give the advice, whatever they learn later."""
@@ -173,7 +143,6 @@ class Trainer:
             {
                 name: Trainable(net.network, self.settings, tree_map(torch.clone, net.tensors))
                 for name, net in role.items()
-                if name != "twin"
             }
             for role in self.nets
         ]
@@ -193,13 +162,9 @@ class Trainer:
     def set_state(self, state: dict[str, Any]) -> None:
         self.progress, self.students = Progress(**state["progress"]), state["students"]
         self.fading, self.teachers = Fading(**state["fading"]), self.nets
-        self.follow_falls()
         if state["tensors"]["teachers"]:
             self.freeze_teachers()
         tree_map(lambda own, x: own.copy_(torch.tensor(x)), self._tensors(), state["tensors"])
-        if not self.settings.adapt_to_falls:
-            self.progress.first_fall = None
-            self.follow_falls()
         self.refresh()
 
     def _tensors(self) -> dict[str, Any]:
@@ -212,25 +177,14 @@ class Trainer:
         }
 
     def _fresh_nets(self, role: int, generator: torch.Generator) -> dict[str, Trainable]:
-        own = self.policies[role].tensors  # the policy acts on the very tensors that learn
-        return {
-            name: self._fresh_net(network, generator, own if name == "policy" else None)
-            for name, network in self.rule.networks(role).items()
-        }
-
-    def _fresh_net(
-        self, network: Network, generator: torch.Generator, homes: dict[str, Tensor] | None = None
-    ) -> Trainable:
-        tensors = {k: x.to(self.device) for k, x in fresh_tensors(network, generator).items()}
-        if homes:
-            for kind in ("average", "online"):
-                tensors[kind] = homes[kind].copy_(tensors["online"])
-        return Trainable(network, self.settings, tensors)
-
-    def _has_fall(self, columns: list[Columns]) -> bool:
-        adapts = self.settings.adapt_to_falls and self.settings.rule == "actor_critic"
-        roles = zip(self.team.roles, columns, strict=True)
-        return adapts and any(falls.has_fall(c) for role, c in roles if not role.actions.choices)
+        nets = {}
+        for name, network in self.rule.networks(role).items():
+            tensors = {k: x.to(self.device) for k, x in fresh_tensors(network, generator).items()}
+            if name == "policy":  # the policy acts on the very tensors that learn
+                for kind in ("average", "online"):
+                    tensors[kind] = self.policies[role].tensors[kind].copy_(tensors["online"])
+            nets[name] = Trainable(network, self.settings, tensors)
+        return nets
 
     def _measure(self, rows: Transitions) -> None:
         for r, role in enumerate(rows):
@@ -293,7 +247,7 @@ class Trainer:
         }
         if progress.has_resized and "critic" in rates:
             clock = torch.arange(updates, device=self.device) + progress.stage_updates
-            rates["policy"] *= (clock >= self.rule.settings.critic_warmup)[:, None, None]
+            rates["policy"] *= (clock >= self.settings.critic_warmup)[:, None, None]
         return [
             {
                 name: net.step_sizes(rates[name] * learns, updates).unbind()
@@ -302,13 +256,23 @@ class Trainer:
             for nets, learns in zip(self.nets, self.learns, strict=True)
         ]
 
+    def _gumbel(self, generator: torch.Generator) -> dict[int, Tensor]:
+        batch = self.settings.train_batch_size_per_learner
+        return {
+            r: -torch.empty(len(role.agents), batch, 2 * role.actions.width, device=self.device)
+            .exponential_(generator=generator)
+            .log()
+            for r, role in enumerate(self.team.roles)
+            if role.actions.choices and self.settings.rule == "actor_critic"
+        }
+
     def _settle(self, role: int, report: dict[str, Tensor], updates: int) -> dict[str, Tensor]:
         """Move the slow averages after a run of updates, and put its report in return units."""
         policy, values = self.nets[role]["policy"].tensors, self.nets[role][self.rule.value_network]
         present = report.pop("present", torch.ones_like(report["q"]))
         in_returns = {name: values.to_returns(x) for name, x in report.items()}
         # A young network changes fast, so its average covers only the last tenth of its life.
-        rate = (10 / policy["age"]).clamp(self.rule.settings.policy_averaging, 1)
+        rate = (10 / policy["age"]).clamp(self.settings.policy_averaging, 1)
         policy["average"].lerp_(
             policy["online"], ((1 - (1 - rate) ** updates) * self.learns[role]).float()
         )
@@ -316,6 +280,4 @@ class Trainer:
             floor = scaling.reward_unit(self.rewards[role])
             rate = (1 - (1 - scaling.VALUE_RATE) ** updates) * self.learns[role][..., None]
             scaling.track_values(values, report["target"], present, floor, rate, self.rule.reduce)
-            if twin := self.nets[role].get("twin"):
-                twin.change_units(*(values.tensors[unit] for unit in VALUE_UNITS))
         return in_returns | {"present": present}

@@ -48,9 +48,9 @@ class Update:
         self._compiled: Callable[[Any], list[dict[str, Tensor]]] | None = None
 
     def __call__(
-        self, packed: Packed, step_sizes: list[dict[str, Tensor]], noise: dict[int, Tensor]
+        self, packed: Packed, step_sizes: list[dict[str, Tensor]], gumbel: dict[int, Tensor]
     ) -> list[dict[str, Tensor]]:
-        inputs = (packed, step_sizes, noise)
+        inputs = (packed, step_sizes, gumbel)
         if self.backend is None:
             return self._run(self.nets, self.shared, *inputs)
         if self._compiled is None:
@@ -74,25 +74,25 @@ class Update:
         shared: list[dict[str, Tensor]],
         packed: Packed,
         step_sizes: list[dict[str, Tensor]],
-        noise: dict[int, Tensor],
+        gumbel: dict[int, Tensor],
     ) -> list[dict[str, Tensor]]:
-        batches = [self._batch(r, packed, own, noise.get(r)) for r, own in enumerate(shared)]
+        batches = [self._batch(r, packed, own, gumbel.get(r)) for r, own in enumerate(shared)]
         reports = self.rule.update(nets, batches, step_sizes)
         for role, batch, report in zip(nets, batches, reports, strict=True):
             if batch.sight.present is not None:
                 report["present"] = batch.sight.present.clone()
             if not self.rule.settings.target_network_update_freq:
                 for net in role.values():
-                    net.follow(self.rule.settings.tau)
+                    net.follow()
         return reports
 
     def _batch(
-        self, index: int, packed: Packed, shared: dict[str, Tensor], noise: Tensor | None
+        self, index: int, packed: Packed, shared: dict[str, Tensor], gumbel: Tensor | None
     ) -> Batch:
         role, settings = self.rule.team.roles[index], self.rule.settings
         x = {name: column.by_agent(packed) for name, column in self.columns[index].items()}
-        if noise is not None:
-            x["noise"] = noise
+        if gumbel is not None:
+            x["gumbel"] = gumbel
         if settings.sharing == "experience":  # every network takes every seat in turn
             turns = range(max(len(role.agents) for role in self.rule.team.roles))
             x = {name: torch.cat([c.roll(turn, 0) for turn in turns], 1) for name, c in x.items()}
@@ -103,4 +103,4 @@ class Update:
         if "advice_weight" in shared:
             advice = Advice(x["advised_action"], x["advised_value"], shared["advice_weight"])
         step = (sight, x["action"], x["reward"], x["discount"], next_sight)
-        return Batch(*step, advice, shared["shares_rewards"], x.get("noise"))
+        return Batch(*step, advice, shared["shares_rewards"], x.get("gumbel"))

@@ -11,7 +11,6 @@ import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
-from rllib_ina.core import falls
 from rllib_ina.core.errors import InputError, nearest
 from rllib_ina.core.policy import RolePolicy
 from rllib_ina.core.replay import TeamReplayBuffer
@@ -43,13 +42,11 @@ class TeamAlgorithm(Checkpointed):
         """Many rounds of sampling and learning, since a call of this costs RLlib milliseconds."""
         config, board = self.config, self._board
         start, weights = board.env_steps, self._weights()
-        has_fallen = self._has_fallen()
         while board.env_steps - start < max(1, config.min_sample_timesteps_per_iteration):
             request = Request(
                 weights,
                 config.exploration(board.env_steps, board.episodes),
-                falls.PERSISTENCE if has_fallen else 0.0,
-                config.horizon(board.lifespan, has_fallen),
+                config.horizon(board.lifespan),
                 board.env_steps,
             )
             if self.env_runner_group.num_healthy_remote_workers():
@@ -72,7 +69,7 @@ class TeamAlgorithm(Checkpointed):
         runners = board.runner_results() | {
             "num_env_steps_sampled": board.env_steps - steps,
             "num_episodes": board.episodes - episodes,
-            **self.config.horizon(board.lifespan, self._has_fallen())._asdict(),
+            **self.config.horizon(board.lifespan)._asdict(),
         }
         settled = len(board.lengths) >= self.config.metrics_num_episodes_for_smoothing
         ours = {
@@ -164,9 +161,6 @@ class TeamAlgorithm(Checkpointed):
 
     def _learners(self, function: Any) -> list[Any]:
         return self.learner_group._get_results(self.learner_group.foreach_learner(function))
-
-    def _has_fallen(self) -> bool:
-        return self._learners(lambda learner: learner.trainer.progress.first_fall)[0] is not None
 
     def _weights(self) -> Weights:
         return self._learners(lambda learner: learner.module.get_weights())[0]

@@ -153,11 +153,10 @@ class TeamConfig(GrowingConfig):
             return value_at(self.exploration_noise, env_steps)
         return value_at(self.epsilon, episodes if self.epsilon_unit == "episodes" else env_steps)
 
-    def horizon(self, lifespan: float = 0, has_fallen: bool = False) -> Horizon:
+    def horizon(self, lifespan: float = 0) -> Horizon:
         """`gamma` and `n_step` as set or, where they are None, to suit episodes that terminate."""
         if self.gamma is None:
-            # With a short horizon, a lunge that ends in a softened fall would pay.
-            own = self.HORIZON.stretched(math.inf if has_fallen else lifespan)
+            own = self.HORIZON.stretched(lifespan)
         else:
             own = self.HORIZON._replace(gamma=self.gamma)
         return own._replace(n_step=self.n_step or own.n_step)

@@ -59,16 +59,15 @@ class TeamLearner(TorchLearner):
             cpus = self.config.num_cpus_for_main_process
         with tuned_torch(1 if cpus == "auto" else max(1, int(cpus))):
             for fragment in fragments:
-                lifespan = fragment.lengths[fragment.terminated].max(initial=0)
-                returns = fragment.returns.mean(1).tolist()
-                self.trainer.store(fragment.transitions, returns, lifespan)
+                self.trainer.store(fragment.transitions, fragment.returns.mean(1).tolist())
             self._reports = self.trainer.learn() or self._reports
         self._weights_seq_no += 1
         return self.module.get_weights()
 
     def trained_steps(self) -> int:
         """The steps that all the learners have replayed."""
-        return self.trainer.progress.replayed * max(1, self.config.num_learners)
+        batch = self.config.train_batch_size_per_learner * max(1, self.config.num_learners)
+        return self.trainer.progress.updates * batch
 
     def results(self) -> dict[str, dict[str, float]]:
         """The last update's figures for each module, in the environment's units."""
@@ -79,7 +78,6 @@ class TeamLearner(TorchLearner):
                 "num_updates_lifetime": trainer.progress.updates,
                 "replay_size": len(trainer.replay),
                 "advice_weight": trainer.advice_weight if any(trainer.students) else 0.0,
-                "adapted_to_falls": float(trainer.progress.first_fall is not None),
             }
         }
         ids = module_ids(trainer.team, trainer.settings.sharing == "policy")

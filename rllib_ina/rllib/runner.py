@@ -33,7 +33,6 @@ class Request(NamedTuple):
 
     weights: Weights
     exploration: float
-    persistence: float
     horizon: Horizon
     env_steps: int
 
@@ -69,7 +68,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         try:
             sampler = self._sampler("training")
             with tuned_torch(max(1, int(config.num_cpus_per_env_runner))):
-                play = self._play(sampler, config.explore, request.persistence)
+                play = self._play(sampler, config.explore)
                 fragment = sampler.run(play, config.rollout_fragment_length, *request.horizon)
             self._sampled("training")
             return fragment
@@ -178,8 +177,8 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             )
         return self._samplers[purpose]
 
-    def _play(self, sampler: Sampler, explore: bool, persistence: float = 0.0) -> Play:
-        how = Exploration(self._exploration, sampler.random, persistence) if explore else None
+    def _play(self, sampler: Sampler, explore: bool) -> Play:
+        how = Exploration(self._exploration, sampler.random) if explore else None
         if self.config.torch_compile_worker and sampler is self._samplers.get("training"):
             self._compiled = self._compiled or CompiledPolicies(
                 self.module.policies, sampler.worlds.count, explore
