@@ -76,7 +76,7 @@ class Observations:
 
     def features(self, observation: Any, any_size: bool = False) -> np.ndarray:
         if type(observation) is np.ndarray and observation.shape == self._plain_shape:
-            return observation.ravel()  # the usual case, at a third of the cost
+            return observation.ravel()  # the usual case, which needs no other check
         return _join([leaf.read(observation, any_size) for leaf in self.numbers])
 
     def pixels(self, observation: Any) -> np.ndarray:
