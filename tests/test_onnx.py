@@ -21,7 +21,7 @@ def test_every_way_of_acting_agrees(build, config, tmp_path):
         if env_runner.config.in_evaluation:
             played.append((episode.get_observations(-2), episode.get_actions(-1)))
 
-    reach = 9000 if config.normalize else 5  # large inputs saturate a network that reads them raw
+    reach = 5 if isinstance(config, DyMACLConfig) else 9000  # its raw sums would saturate
     config = quick(Everything, config.RULE["rule"], 2, {"reach": reach}, config)
     config.team(layout=everything_layout).evaluation(evaluation_interval=9)
     algorithm = build(config.callbacks(on_episode_step=record).evaluation(evaluation_duration=2))

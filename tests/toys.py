@@ -99,7 +99,7 @@ class Everything(Signal):
     def observation_space(self, agent):
         parts = {
             "others": Box(-self.reach, self.reach, (len(self.possible_agents), 2)),
-            "crowd": Box(-1, 1, (8 * len(self.possible_agents), 2)),
+            "crowd": Box(-self.reach, self.reach, (8 * len(self.possible_agents), 2)),
             "lidar": Box(0, 1, (8,)),
             "mood": spaces.MultiDiscrete([2, 3], start=[1, -1]),
             "camera": Box(0, 255, (20, 25, 3), np.uint8),

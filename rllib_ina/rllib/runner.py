@@ -68,7 +68,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         try:
             sampler = self._sampler("training")
             with tuned_torch(max(1, int(config.num_cpus_per_env_runner))):
-                play = self._play(sampler, config.explore)
+                play = self._play(sampler, config.explore, config.torch_compile_worker)
                 fragment = sampler.run(play, config.rollout_fragment_length, *request.horizon)
             self._sampled("training")
             return fragment
@@ -177,9 +177,9 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             )
         return self._samplers[purpose]
 
-    def _play(self, sampler: Sampler, explore: bool) -> Play:
+    def _play(self, sampler: Sampler, explore: bool, compiled: bool = False) -> Play:
         how = Exploration(self._exploration, sampler.random) if explore else None
-        if self.config.torch_compile_worker and sampler is self._samplers.get("training"):
+        if compiled:
             self._compiled = self._compiled or CompiledPolicies(
                 self.module.policies, sampler.worlds.count, explore
             )
