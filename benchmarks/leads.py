@@ -13,10 +13,10 @@ import torch
 
 from rllib_ina import load_team
 from rllib_ina.cli.folder import Row, RunFolder
-from rllib_ina.core.team import Columns, Role
-from rllib_ina.worlds.baselines import random_actions
-from rllib_ina.worlds.score import cast, score
-from rllib_ina.worlds.source import Source
+from rllib_ina.env.baselines import random_actions
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.score import cast, score
+from rllib_ina.spec.team import Arrays, Role
 
 RIVALS = ("mpe/simple_tag", "mpe/simple_adversary")  # whose roles are opponents
 EPISODES = 200
@@ -42,7 +42,7 @@ def errors_ahead(ours: np.ndarray, theirs: np.ndarray) -> float:
 def leads(checkpoint: Path) -> list[Row]:
     trained = load_team(checkpoint)
     source, size = (
-        Source(trained.origin["env"], trained.origin["env_config"]),
+        EnvFactory(trained.origin["env"], trained.origin["env_config"]),
         trained.origin["size"],
     )
     team, play = cast(trained, source, size)
@@ -52,7 +52,7 @@ def leads(checkpoint: Path) -> list[Row]:
     def returns(ways: tuple[Way, ...], episodes: int) -> np.ndarray:
         random = np.random.default_rng(0)
 
-        def mixed(seen: list[Columns]) -> list[np.ndarray]:
+        def mixed(seen: list[Arrays]) -> list[np.ndarray]:
             actions = play(seen)
             for r, way in enumerate(ways):
                 if way == "random":

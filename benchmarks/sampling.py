@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 from rllib_ina import MADDPGINAConfig, TeamDQNConfig
-from rllib_ina.worlds.describe import describe
-from rllib_ina.worlds.source import Source
+from rllib_ina.env.describe import describe
+from rllib_ina.env.factory import EnvFactory
 
 ITERATIONS = 3
 ENVIRONMENTS = [
@@ -37,7 +37,7 @@ def measure(name: str, compiled: bool) -> tuple[float, float]:
 
         return call
 
-    discrete = describe(Source(name), None).roles[0].actions.choices
+    discrete = describe(EnvFactory(name), None).roles[0].actions.choices
     config = (TeamDQNConfig() if discrete else MADDPGINAConfig()).environment(name)
     config.env_runners(num_envs_per_env_runner=8).training(
         num_steps_sampled_before_learning_starts=10**9

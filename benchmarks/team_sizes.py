@@ -11,20 +11,20 @@ from argparse import ArgumentParser
 import numpy as np
 import psutil
 
-from rllib_ina.core.replay import AdviceReplayBuffer
-from rllib_ina.core.settings import Settings
-from rllib_ina.core.trainer import Trainer
-from rllib_ina.core.tuning import tuned_torch
-from rllib_ina.worlds.baselines import random_play
-from rllib_ina.worlds.describe import describe
-from rllib_ina.worlds.sampler import Sampler
-from rllib_ina.worlds.source import Source
+from rllib_ina.data.replay import AdviceReplayBuffer
+from rllib_ina.env.baselines import random_play
+from rllib_ina.env.describe import describe
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.sampler import Sampler
+from rllib_ina.spec.settings import Settings
+from rllib_ina.train.threads import tuned_torch
+from rllib_ina.train.trainer import Trainer
 
 CAPACITY, UPDATES = 5000, 10
 
 
 def measure(agents: int, device: str) -> None:
-    source, random = Source("ina/box_pushing-v0"), np.random.default_rng(0)
+    source, random = EnvFactory("ina/box_pushing-v0"), np.random.default_rng(0)
     team = describe(source, agents)
     sampler, times = Sampler(source, agents, team, worlds=10, random=random), []
     for backend in (None, "inductor"):

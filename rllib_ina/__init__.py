@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
     from rllib_ina.algorithms.maddpg_ina import MADDPGINA, MADDPGINAConfig
     from rllib_ina.algorithms.team_dqn import TeamDQN, TeamDQNConfig
-    from rllib_ina.core.replay import AdviceReplayBuffer, TeamReplayBuffer
-    from rllib_ina.core.schedule import Stage
-    from rllib_ina.core.trained import TrainedTeam, load_team
+    from rllib_ina.data.replay import AdviceReplayBuffer, TeamReplayBuffer
+    from rllib_ina.inference.trained import TrainedTeam, load_team
+    from rllib_ina.rllib.growable import growable
     from rllib_ina.rllib.growth import GrowthCallback
-    from rllib_ina.rllib.stock import growable
+    from rllib_ina.spec.stages import Stage
 
 __all__ = [
     "MADDPG",
@@ -36,13 +36,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AdviceReplayBuffer": "core.replay",
-    "TeamReplayBuffer": "core.replay",
-    "Stage": "core.schedule",
-    "TrainedTeam": "core.trained",
-    "load_team": "core.trained",
+    "AdviceReplayBuffer": "data.replay",
+    "TeamReplayBuffer": "data.replay",
+    "Stage": "spec.stages",
+    "TrainedTeam": "inference.trained",
+    "load_team": "inference.trained",
     "GrowthCallback": "rllib.growth",
-    "growable": "rllib.stock",
+    "growable": "rllib.growable",
 }
 
 

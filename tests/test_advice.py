@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from rllib_ina.core.choices import divergence
-from rllib_ina.core.stack import views
-from rllib_ina.core.surgery import inherit
-from toys import random_rows, signal_source, trainer_for
+from rllib_ina.nn.choices import divergence
+from rllib_ina.nn.stack import views
+from rllib_ina.transfer.inheritance import inherit
+from toys import random_rows, signal_factory, trainer_for
 
 LIVE = {"advice_weight": 1.0, "frozen_teachers": False, "fcnet_hiddens": (1,)}
 
@@ -25,7 +25,7 @@ def test_advice_is_the_best_teachers_proposal():
 
     Here s is the sign that the student sees, so the best are 11.5 if s is 1 and 11.25 if it is -1.
     """
-    source = signal_source()
+    source = signal_factory()
     old, new = trainer_for(source, 2, **LIVE), trainer_for(source, 3, **LIVE)
     actor, critic = old.nets[0]["policy"], old.nets[0]["critic"]
     actor.tensors["average"].zero_()
@@ -46,7 +46,7 @@ def test_advice_is_the_best_teachers_proposal():
 
 
 def test_discrete_advice_is_the_best_teachers_distribution():
-    source, settings = signal_source(discrete=True), LIVE | {"rule": "q_learning"}
+    source, settings = signal_factory(discrete=True), LIVE | {"rule": "q_learning"}
     old, new = trainer_for(source, 2, **settings), trainer_for(source, 3, **settings)
     net = old.nets[0]["policy"]
     net.tensors["average"].zero_()
@@ -66,7 +66,7 @@ def test_the_discrete_loss_is_the_kl_divergence():
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_frozen_teachers_keep_their_advice(frozen):
-    source, settings = signal_source(), {"advice_weight": 1.0, "frozen_teachers": frozen}
+    source, settings = signal_factory(), {"advice_weight": 1.0, "frozen_teachers": frozen}
     trainer = trainer_for(source, 3, **settings)
     inherit(trainer, trainer_for(source, 2, **settings), {})
     before = stored(trainer, source)["advised_value"].clone()
@@ -75,7 +75,7 @@ def test_frozen_teachers_keep_their_advice(frozen):
 
 
 def test_advice_fades_while_the_team_keeps_up_and_returns_when_it_slips():
-    source, settings = signal_source(), {"advice_weight": 8.0, "advice_half_life": 4}
+    source, settings = signal_factory(), {"advice_weight": 8.0, "advice_half_life": 4}
     trainer, weights = trainer_for(source, 3, critic_warmup=4, **settings), []
     inherit(trainer, trainer_for(source, 2, **settings), {})
     for episode_return in [10, 10, 12, 11, 11, 11, 9, 9, *[10] * 8]:  # four updates each
@@ -86,7 +86,7 @@ def test_advice_fades_while_the_team_keeps_up_and_returns_when_it_slips():
 
 
 def test_students_of_one_stage_teach_in_the_next():
-    source = signal_source()
+    source = signal_factory()
     two, three, four = (trainer_for(source, size, **LIVE) for size in (2, 3, 4))
     inherit(three, two, {})
     three.nets[0]["critic"].online["output"][1][2] = 1000

@@ -18,7 +18,7 @@ from rllib_ina.cli.compare.statistics import compare
 from rllib_ina.cli.folder import RunFolder
 from rllib_ina.cli.main import main
 from rllib_ina.cli.plots import draw_curves, draw_run
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
 from rllib_ina.rllib.startup import start_ray
 
 

@@ -4,10 +4,10 @@ import pytest
 from ray.rllib.algorithms import AlgorithmConfig
 
 from rllib_ina import DyMACLConfig, MADDPGConfig, MADDPGINAConfig, Stage, TeamDQNConfig
+from rllib_ina.env.check import check_sizes
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.known import KNOWN
 from rllib_ina.rllib.validation import is_honoured
-from rllib_ina.worlds.check import check_sizes
-from rllib_ina.worlds.known import KNOWN
-from rllib_ina.worlds.source import Source
 from toys import Signal, quick
 
 
@@ -97,5 +97,5 @@ def test_well_known_environments_grow_with_no_help(name):
     import ina_envs  # noqa: F401
 
     env = next(env for env in pettingzoo.parallel_registry if env.startswith(f"{name}-v"))
-    small, large = check_sizes(Source(env), None, [KNOWN[name].default_size + 1])
+    small, large = check_sizes(EnvFactory(env), None, [KNOWN[name].default_size + 1])
     assert len(large.agents) == len(small.agents) + 1

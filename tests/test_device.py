@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from rllib_ina.core.replay import AdviceReplayBuffer
-from rllib_ina.core.settings import Settings
-from rllib_ina.core.surgery import inherit
-from rllib_ina.core.trainer import Trainer
-from rllib_ina.worlds.describe import describe
-from toys import RULES, random_rows, signal_source
+from rllib_ina.data.replay import AdviceReplayBuffer
+from rllib_ina.env.describe import describe
+from rllib_ina.spec.settings import Settings
+from rllib_ina.train.trainer import Trainer
+from rllib_ina.transfer.inheritance import inherit
+from toys import RULES, random_rows, signal_factory
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -24,7 +24,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 )
 @pytest.mark.parametrize("rule", RULES)
 def test_a_team_learns_and_grows_on_a_device(rule, device, backend):
-    source, trainer = signal_source(rule == "q_learning"), None
+    source, trainer = signal_factory(rule == "q_learning"), None
     settings = Settings(
         rule=rule,
         advice_weight=1.0,

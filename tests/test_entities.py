@@ -7,17 +7,17 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 
-from rllib_ina.core.encoder import RAY_CODE, Encoder
-from rllib_ina.core.entities import NEIGHBOURS
-from rllib_ina.core.errors import InputError
-from rllib_ina.core.layout import blocks_at
-from rllib_ina.core.settings import Architecture
-from rllib_ina.core.sight import look
-from rllib_ina.core.stack import initial, views
-from rllib_ina.core.team import Role, Team
-from rllib_ina.core.trainer import Trainer
-from rllib_ina.worlds.check import check_resize
-from rllib_ina.worlds.source import Source
+from rllib_ina.env.check import check_resize
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.errors import InputError
+from rllib_ina.nn.encoder import RAY_CODE, Encoder
+from rllib_ina.nn.entities import NEIGHBOURS
+from rllib_ina.nn.features import look
+from rllib_ina.nn.stack import initial, views
+from rllib_ina.spec.layout import blocks_at
+from rllib_ina.spec.settings import Architecture
+from rllib_ina.spec.team import Role, Team
+from rllib_ina.train.trainer import Trainer
 from toys import PLAIN, random_transitions, replace
 
 POOLED = Architecture(normalize=False)
@@ -81,7 +81,7 @@ def test_a_ring_cannot_change_at_a_growth():
         for ids, rays in [(("a",), 4), (("a", "b"), 8)]
     )
     with pytest.raises(InputError, match="lidar 1×4 rays, then lidar 1×8 rays"):
-        check_resize(Source("unused"), old, new)
+        check_resize(EnvFactory("unused"), old, new)
 
 
 def test_a_set_is_skipped_only_while_it_has_been_empty_and_to_no_effect():

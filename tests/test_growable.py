@@ -26,9 +26,9 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
 from rllib_ina import Stage, growable
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
+from rllib_ina.rllib.growable.env import ParallelAdapter
 from rllib_ina.rllib.startup import start_ray
-from rllib_ina.rllib.stock.env import ParallelAdapter
 
 SPREAD = "mpe/simple_spread-v4"
 # Where the 12 numbers that one of two agents sees are among the 18 that one of three sees.

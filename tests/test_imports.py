@@ -8,17 +8,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-FORBIDDEN = {
-    "rllib_ina/core": (
-        "ray",
-        "rllib_ina.worlds",
-        "rllib_ina.rllib",
-        "rllib_ina.algorithms",
-        "rllib_ina.cli",
-    ),
-    "rllib_ina/worlds": ("ray", "rllib_ina.rllib", "rllib_ina.algorithms", "rllib_ina.cli"),
-    "rllib_ina/rllib": ("rllib_ina.algorithms", "rllib_ina.cli"),
-    "rllib_ina/algorithms": ("rllib_ina.cli",),
+CORE = ("spec", "nn", "data", "rules", "transfer", "inference", "train", "env")
+ABOVE = ("ray", "rllib_ina.rllib", "rllib_ina.algorithms", "rllib_ina.cli")
+FORBIDDEN = {f"rllib_ina/{package}": ABOVE for package in CORE} | {
+    "rllib_ina/rllib": ABOVE[2:],
+    "rllib_ina/algorithms": ABOVE[3:],
     "envs/ina_envs": ("ray", "torch", "rllib_ina"),
 }
 

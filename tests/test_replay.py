@@ -4,9 +4,9 @@ import torch
 from gymnasium.spaces import Box
 
 from rllib_ina import TeamReplayBuffer
-from rllib_ina.worlds.describe import describe
-from rllib_ina.worlds.source import Source
-from toys import Signal, layout, random_rows, signal_source
+from rllib_ina.env.describe import describe
+from rllib_ina.env.factory import EnvFactory
+from toys import Signal, layout, random_rows, signal_factory
 
 
 def numbered(first, count):
@@ -18,7 +18,7 @@ def held(replay):
 
 
 def test_the_oldest_rows_make_way_and_memory_stays_put():
-    replay = TeamReplayBuffer(describe(signal_source(), 2), capacity=5)
+    replay = TeamReplayBuffer(describe(signal_factory(), 2), capacity=5)
     address = replay.storage["float32"].data_ptr()
     replay.add(numbered(0, 3))
     replay.add(numbered(3, 4))
@@ -32,7 +32,7 @@ def test_the_oldest_rows_make_way_and_memory_stays_put():
     ("capacity", "kept"), [(5, [3, 4, 5, 6, 7]), (3, [5, 6, 7]), (9, [2, 3, 4, 5, 6, 7])]
 )
 def test_a_restored_replay_drops_its_oldest_rows_first(capacity, kept):
-    team = describe(signal_source(), 2)
+    team = describe(signal_factory(), 2)
     saved, restored = TeamReplayBuffer(team, 5), TeamReplayBuffer(team, capacity)
     saved.add(numbered(0, 7))
     restored.set_state(saved.get_state())
@@ -42,7 +42,7 @@ def test_a_restored_replay_drops_its_oldest_rows_first(capacity, kept):
 
 def test_a_replay_that_cannot_fit_is_refused_with_its_size():
     with pytest.raises(ValueError, match=r'[\d,.]+ GB.*replay_buffer_config\["capacity"\]'):
-        TeamReplayBuffer(describe(signal_source(), 2), capacity=10**13)
+        TeamReplayBuffer(describe(signal_factory(), 2), capacity=10**13)
 
 
 def test_images_stay_bytes_and_the_default_capacity_fits():
@@ -50,7 +50,7 @@ def test_images_stay_bytes_and_the_default_capacity_fits():
         def observation_space(self, agent):
             return Box(0, 255, (400, 400, 3), np.uint8)
 
-    replay = TeamReplayBuffer(describe(Source(Screen), 4))
+    replay = TeamReplayBuffer(describe(EnvFactory(Screen), 4))
     assert replay.unpack(replay.storage)[0]["pixels"].dtype == torch.uint8
     assert 2**29 < sum(matrix.nbytes for matrix in replay.storage.values()) <= 2**30
 
@@ -64,7 +64,7 @@ class Counting(Signal):
 
 
 def test_n_step_returns_stop_at_deaths_time_limits_and_the_fragments_end():
-    source = Source(Counting, {"length": 5}, layout=layout)
+    source = EnvFactory(Counting, {"length": 5}, layout=layout)
     rows = {k: x[::4] for k, x in random_rows(source, 2, steps=6, gamma=0.5, n_step=3)[0].items()}
     assert rows["reward"][:, 0, 0].tolist() == [6, 10, 3100, 6000, 10_000, 1]
     assert rows["discount"][:, 0, 0].tolist() == [0.25, 0.5, 0.125, 0.25, 0.5, 0.5]

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from rllib_ina.core import trainer as trainer_module
-from toys import random_transitions, signal_source, trainer_for
+from rllib_ina.train import trainer as trainer_module
+from toys import random_transitions, signal_factory, trainer_for
 
 
 @pytest.mark.parametrize("rows_at_once", [20, 3])
 def test_replay_and_statistics_are_those_of_the_fragment(rows_at_once, monkeypatch):
-    trainer = trainer_for(signal_source(), 3, normalize=True, networks="pooled")
+    trainer = trainer_for(signal_factory(), 3, normalize=True, networks="pooled")
     monkeypatch.setattr(trainer_module, "STORED_BYTES", rows_at_once * trainer.replay.row_bytes)
     [given] = random_transitions(trainer.team, np.random.default_rng(0))
     given["present"][:4, 0] = 0

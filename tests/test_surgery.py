@@ -7,18 +7,18 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rllib_ina.core.layout import blocks_at
-from rllib_ina.core.policy import Exploration
-from rllib_ina.core.surgery import inherit
-from rllib_ina.core.team import Role, Team
-from rllib_ina.core.trainer import Trainer
+from rllib_ina.inference.policy import Exploration
+from rllib_ina.spec.layout import blocks_at
+from rllib_ina.spec.team import Role, Team
+from rllib_ina.train.trainer import Trainer
+from rllib_ina.transfer.inheritance import inherit
 from toys import (
     PLAIN,
     random_rows,
     random_transitions,
     replace,
     seen_by,
-    signal_source,
+    signal_factory,
     trainer_for,
 )
 
@@ -143,7 +143,7 @@ def test_actions_are_always_in_the_space(shapes, action_space, amount):
 
 @pytest.mark.parametrize("rule", ["actor_critic", "q_learning"])
 def test_a_clone_copies_the_best_agent_and_then_learns_alone(rule):
-    source, settings = signal_source(rule == "q_learning"), {"rule": rule, "newcomers": "clone"}
+    source, settings = signal_factory(rule == "q_learning"), {"rule": rule, "newcomers": "clone"}
     old, new = trainer_for(source, 3, **settings), trainer_for(source, 4, **settings)
     old.store(random_rows(source, 3))
     old.learn()
@@ -157,7 +157,7 @@ def test_a_clone_copies_the_best_agent_and_then_learns_alone(rule):
 
 
 def test_a_random_student_starts_adam_afresh_and_teachers_carry_on():
-    source = signal_source()
+    source = signal_factory()
     old, new = trainer_for(source, 2), trainer_for(source, 3)
     old.store(random_rows(source, 2))
     old.learn()
@@ -170,7 +170,7 @@ def test_a_random_student_starts_adam_afresh_and_teachers_carry_on():
 
 
 def test_critics_learn_alone_during_the_warmup():
-    source = signal_source()
+    source = signal_factory()
     new = trainer_for(source, 3, critic_warmup=4)
     inherit(new, trainer_for(source, 2), {})
     for expected in (0, 4):
@@ -181,7 +181,7 @@ def test_critics_learn_alone_during_the_warmup():
 
 
 def test_an_early_growth_does_not_rescale_what_the_team_sees():
-    source = signal_source()
+    source = signal_factory()
     old, new = (trainer_for(source, size, normalize=True) for size in (2, 3))
     old.store(random_rows(source, 2))
     inherit(new, old, {})

@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map
 
-from rllib_ina.core.stack import views
-from rllib_ina.core.surgery import inherit
-from toys import RULES, random_rows, signal_source, trainer_for
+from rllib_ina.nn.stack import views
+from rllib_ina.transfer.inheritance import inherit
+from toys import RULES, random_rows, signal_factory, trainer_for
 
 
 def own_layers(net, kind, agent):
@@ -43,7 +43,7 @@ def unsettle_targets(trainer):
 
 
 def test_maddpg_ina_has_the_papers_gradients():
-    source, beta, gamma, agents = signal_source(), 20.0, 0.9, range(3)
+    source, beta, gamma, agents = signal_factory(), 20.0, 0.9, range(3)
     settings = {"advice_weight": beta, "advise_values": True, "frozen_teachers": False, "tau": 0.25}
     trainer = trainer_for(source, 3, **settings)
     inherit(trainer, trainer_for(source, 2, **settings), {})
@@ -86,7 +86,7 @@ def test_maddpg_ina_has_the_papers_gradients():
 @pytest.mark.parametrize("double_q", [False, True])
 @pytest.mark.parametrize("sharing", ["none", "experience"])
 def test_q_learning_has_the_papers_gradients(sharing, double_q):
-    source = signal_source(discrete=True)
+    source = signal_factory(discrete=True)
     trainer = trainer_for(source, 3, rule="q_learning", sharing=sharing, double_q=double_q)
     net = trainer.nets[0]["policy"]
     net.tensors["target"].neg_()
@@ -113,7 +113,7 @@ def test_q_learning_has_the_papers_gradients(sharing, double_q):
 )
 @pytest.mark.parametrize("rule", RULES)
 def test_who_learns_from_one_agents_rewards(rule, sharing, moved):
-    source = signal_source(discrete=rule == "q_learning")
+    source = signal_factory(discrete=rule == "q_learning")
     gradients = []
     for bonus in (0, 5):
         trainer, rows = trainer_for(source, 3, rule=rule, sharing=sharing), random_rows(source, 3)
@@ -124,8 +124,8 @@ def test_who_learns_from_one_agents_rewards(rule, sharing, moved):
 
 
 def test_adam_is_torchs_adam():
-    trainer = trainer_for(signal_source(), 2, critic_lr=0.01)
-    trainer.store(random_rows(signal_source(), 2))
+    trainer = trainer_for(signal_factory(), 2, critic_lr=0.01)
+    trainer.store(random_rows(signal_factory(), 2))
     tensors = trainer.nets[0]["critic"].tensors
     reference = tensors["online"].clone().requires_grad_()
     adam = torch.optim.Adam([reference], lr=0.01, eps=1e-7)
@@ -141,8 +141,8 @@ def test_adam_is_torchs_adam():
 
 
 def test_targets_wait_for_their_period():
-    trainer = trainer_for(signal_source(), 2, tau=1.0, target_network_update_freq=48)
-    trainer.store(random_rows(signal_source(), 2))
+    trainer = trainer_for(signal_factory(), 2, tau=1.0, target_network_update_freq=48)
+    trainer.store(random_rows(signal_factory(), 2))
     tensors, in_step = trainer.nets[0]["critic"].tensors, []
     for _ in range(6):  # an update for every 16 sampled steps
         one_update(trainer)
@@ -151,8 +151,8 @@ def test_targets_wait_for_their_period():
 
 
 def test_gradients_are_clipped_for_each_agent():
-    trainer = trainer_for(signal_source(), 2, grad_clip=1e-3)
-    trainer.store(random_rows(signal_source(), 2))
+    trainer = trainer_for(signal_factory(), 2, grad_clip=1e-3)
+    trainer.store(random_rows(signal_factory(), 2))
     torch.testing.assert_close(one_update(trainer)[1]["critic"].norm(dim=1), torch.full((2,), 1e-3))
 
 
@@ -176,7 +176,7 @@ DEFAULT_LIKE = {
     ],
 )
 def test_compiled_and_eager_agree(settings):
-    source, states = signal_source(settings.get("rule") == "q_learning"), []
+    source, states = signal_factory(settings.get("rule") == "q_learning"), []
     for backend in (None, "inductor"):
         trainer = trainer_for(source, 3, backend, **settings)
         inherit(trainer, trainer_for(source, 2, **settings), {})

@@ -10,8 +10,8 @@ from ray.rllib.env import MultiAgentEnv
 from ray.tune import register_env
 
 from rllib_ina import load_team
-from rllib_ina.core.surgery import inherit
-from rllib_ina.worlds.source import Source
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.transfer.inheritance import inherit
 from toys import (
     RULES,
     Signal,
@@ -86,7 +86,7 @@ def test_agents_that_leave_and_join_learn_and_their_last_reward_counts(build, ru
     [{}, {"sharing": "policy", "networks": "pooled", "normalize": True, "team_values": "auto"}],
 )
 def test_absent_agents_add_nothing_to_gradients_or_advice(rule, choices):
-    source, states = Source(Shifts, {"discrete": rule == "q_learning"}, layout=layout), []
+    source, states = EnvFactory(Shifts, {"discrete": rule == "q_learning"}, layout=layout), []
     for junk in (0, 7):
         settings = choices | {"rule": rule, "advice_weight": 1.0, "advise_values": True}
         trainer, rows = trainer_for(source, 4, **settings), random_rows(source, 4, gamma=0.9)

@@ -10,13 +10,13 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-from rllib_ina.core.settings import Settings
-from rllib_ina.core.sight import look
-from rllib_ina.core.trainer import Trainer
-from rllib_ina.worlds.baselines import random_play
-from rllib_ina.worlds.describe import describe
-from rllib_ina.worlds.sampler import Sampler
-from rllib_ina.worlds.source import Source
+from rllib_ina.env.baselines import random_play
+from rllib_ina.env.describe import describe
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.sampler import Sampler
+from rllib_ina.nn.features import look
+from rllib_ina.spec.settings import Settings
+from rllib_ina.train.trainer import Trainer
 
 RULES = ["actor_critic", "q_learning"]
 
@@ -165,10 +165,10 @@ def train(algorithm, iterations):
 
 def score_of(algorithm, episodes=20):
     """Each agent's mean return with no exploration."""
-    from rllib_ina.rllib.growth import source_of
-    from rllib_ina.worlds.score import cast, score
+    from rllib_ina.env.score import cast, score
+    from rllib_ina.rllib.growth import factory_of
 
-    source, size = source_of(algorithm.config), algorithm.config.team_size
+    source, size = factory_of(algorithm.config), algorithm.config.team_size
     return score(
         source, size, *cast(algorithm.trained_team(), source, size), episodes
     ).returns.mean(0)
@@ -208,8 +208,8 @@ PLAIN = Settings(
 )
 
 
-def signal_source(discrete=False):
-    return Source(Signal, {"discrete": discrete}, layout=layout)
+def signal_factory(discrete=False):
+    return EnvFactory(Signal, {"discrete": discrete}, layout=layout)
 
 
 def trainer_for(source, size, backend=None, **settings):

@@ -6,7 +6,7 @@ from pathlib import Path
 from ray import tune
 
 from rllib_ina import MADDPGINAConfig, Stage
-from rllib_ina.core.compiled import has_compiler
+from rllib_ina.compat.torch import has_compiler
 from rllib_ina.rllib.startup import start_ray
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar
 
 from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
-from rllib_ina.core.replay import AdviceReplayBuffer
-from rllib_ina.core.settings import defaults
+from rllib_ina.data.replay import AdviceReplayBuffer
+from rllib_ina.spec.settings import defaults
 
 
 class MADDPGINAConfig(MADDPGConfig):

@@ -2,11 +2,11 @@
 
 from typing import Any, ClassVar
 
-from rllib_ina.core.horizon import Horizon
-from rllib_ina.core.replay import AdviceReplayBuffer
-from rllib_ina.core.settings import defaults
+from rllib_ina.data.horizon import Horizon
+from rllib_ina.data.replay import AdviceReplayBuffer
 from rllib_ina.rllib.algorithm import TeamAlgorithm
 from rllib_ina.rllib.config import COMMON_DEFAULTS, TeamConfig
+from rllib_ina.spec.settings import defaults
 
 
 class TeamDQNConfig(TeamConfig):

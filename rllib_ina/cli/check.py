@@ -2,16 +2,16 @@
 
 from argparse import Namespace
 
-from rllib_ina.cli.environment import default_algorithm, source_from
-from rllib_ina.core.layout import show
-from rllib_ina.core.team import Role
-from rllib_ina.worlds.check import check_sizes
+from rllib_ina.cli.environment import default_algorithm, factory_from
+from rllib_ina.env.check import check_sizes
+from rllib_ina.spec.layout import show
+from rllib_ina.spec.team import Role
 
 STEPS = 50
 
 
 def run(options: Namespace) -> None:
-    source, sizes = source_from(options), options.team or [None]
+    source, sizes = factory_from(options), options.team or [None]
     teams = check_sizes(source, sizes[0], sizes[1:], STEPS)
     for team in teams:
         print(f"Size {team.size}: {len(team.agents)} agents")

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rllib_ina.cli.folder import RunFolder
-from rllib_ina.core.errors import InputError
-from rllib_ina.core.team import Team
-from rllib_ina.worlds.source import Source
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.errors import InputError
+from rllib_ina.spec.team import Team
 
 if TYPE_CHECKING:
-    from rllib_ina.core.trained import TrainedTeam
+    from rllib_ina.inference.trained import TrainedTeam
 
 
-def source_from(options: Namespace) -> Source:
+def factory_from(options: Namespace) -> EnvFactory:
     layout, roles = (_resolve(flag, getattr(options, flag)) for flag in ("layout", "roles"))
-    return Source(options.env, dict(options.env_arg), options.size_key, layout, roles)
+    return EnvFactory(options.env, dict(options.env_arg), options.size_key, layout, roles)
 
 
 def default_algorithm(team: Team) -> str:
@@ -30,12 +30,12 @@ def checkpoint_in(path: Path) -> Path:
     return (RunFolder(path).last_checkpoint() if RunFolder(path).exists() else None) or path
 
 
-def load_with_source(options: Namespace) -> tuple["TrainedTeam", Source, int | None]:
+def load_with_factory(options: Namespace) -> tuple["TrainedTeam", EnvFactory, int | None]:
     """The saved team, the environment that it trained on, and the size to play. Options win."""
-    from rllib_ina.core.trained import load_team
+    from rllib_ina.inference.trained import load_team
 
     trained = load_team(checkpoint_in(options.checkpoint))
-    origin, given = trained.origin, source_from(options)
+    origin, given = trained.origin, factory_from(options)
     for key, flag in {"env": "--env", "env_config": "--env-arg", "size_key": "--size-key"}.items():
         if key not in origin and not getattr(given, key):
             raise InputError(

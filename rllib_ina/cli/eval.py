@@ -8,13 +8,13 @@ from rich.console import Console
 
 from rllib_ina.cli.budgets import budget
 from rllib_ina.cli.display import score_table
-from rllib_ina.cli.environment import load_with_source
-from rllib_ina.worlds.score import cast, newcomers, score, summary
+from rllib_ina.cli.environment import load_with_factory
+from rllib_ina.env.score import cast, newcomers, score, summary
 
 
 def run(options: Namespace) -> None:
     torch.set_num_threads(1)
-    trained, source, size = load_with_source(options)
+    trained, source, size = load_with_factory(options)
     team, play = cast(trained, source, size)
     played = score(
         source, size, team, play, options.episodes or budget(source.env).episodes, options.seed

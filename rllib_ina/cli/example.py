@@ -8,7 +8,7 @@ from rllib_ina.cli import values
 from rllib_ina.cli.main import add_run_options, add_scoring_options
 from rllib_ina.cli.plan import make_plan
 from rllib_ina.cli.training import train
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
 
 
 def run_example(methods: dict[str, Any], sizes: list[int], steps: list[int]) -> None:

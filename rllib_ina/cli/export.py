@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from rllib_ina.cli.environment import checkpoint_in
 from rllib_ina.cli.extras import needs
-from rllib_ina.core import files
-from rllib_ina.core.errors import InputError
-from rllib_ina.core.trained import load_team
+from rllib_ina.errors import InputError
+from rllib_ina.inference import files
+from rllib_ina.inference.trained import load_team
 
 
 def run(options: Namespace) -> None:
@@ -19,7 +19,7 @@ def run(options: Namespace) -> None:
     with files.staged(out) as staging:
         trained.save(staging)
         if options.onnx:
-            from rllib_ina.core.onnx_export import export_onnx
+            from rllib_ina.inference.onnx import export_onnx
 
             export_onnx(trained, staging / "team.onnx")
     print(f"Wrote {out}")

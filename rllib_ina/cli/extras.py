@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
 
 
 def needs(extra: str, *modules: str) -> None:

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from rllib_ina.core import files
+from rllib_ina.inference import files
 
 Row = dict[str, Any]
 

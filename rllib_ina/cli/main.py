@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rllib_ina.cli import values
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
 
 ALGORITHMS = {
     "maddpg-ina": "MADDPGINAConfig",

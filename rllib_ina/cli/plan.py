@@ -13,8 +13,8 @@ from typing import Any
 from rllib_ina.cli.budgets import budget
 from rllib_ina.cli.environment import checkpoint_in
 from rllib_ina.cli.folder import Row, RunFolder
-from rllib_ina.core.errors import InputError
-from rllib_ina.core.files import read_description
+from rllib_ina.errors import InputError
+from rllib_ina.inference.files import read_description
 
 FIXED = ("env", "env_config", "algorithm", "seed", "settings")  # a resumed run must keep these
 

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from rllib_ina.cli.folder import Row, RunFolder
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
 
 Log = Literal["scores", "progress"]
 Runs = dict[str, list[RunFolder]]

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rllib_ina.cli.environment import load_with_source
+from rllib_ina.cli.environment import load_with_factory
 from rllib_ina.cli.extras import needs
-from rllib_ina.core.errors import InputError
-from rllib_ina.core.files import staged
-from rllib_ina.core.team import Team
-from rllib_ina.worlds.baselines import Play
-from rllib_ina.worlds.dict_worlds import DictWorlds
-from rllib_ina.worlds.score import cast, episode_seeds, newcomers
+from rllib_ina.env.baselines import Play
+from rllib_ina.env.dict_envs import DictEnvs
+from rllib_ina.env.score import cast, episode_seeds, newcomers
+from rllib_ina.errors import InputError
+from rllib_ina.inference.files import staged
+from rllib_ina.spec.team import Team
 
 HOLD = 0.5  # seconds for which an episode's last frame stays
 
@@ -27,7 +27,7 @@ def run(options: Namespace) -> None:
         raise InputError(f"--out must end in .gif or .mp4, not {out.name!r}.")
     if kind == ".mp4":
         needs("video", "imageio_ffmpeg")
-    trained, source, size = load_with_source(options)
+    trained, source, size = load_with_factory(options)
     team, play = cast(trained, source, size)
     env = replace(source, env_config={**source.env_config, "render_mode": "rgb_array"}).make(size)
     if hasattr(env, "newcomers"):
@@ -42,7 +42,7 @@ def run(options: Namespace) -> None:
 def _frames(
     env: object, team: Team, play: Play, seeds: np.ndarray, fps: int
 ) -> Iterator[np.ndarray]:
-    worlds = DictWorlds(team, [env])
+    worlds = DictEnvs(team, [env])
 
     def frame() -> np.ndarray:
         if not isinstance(picture := worlds.envs[0].render(), np.ndarray):

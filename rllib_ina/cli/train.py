@@ -4,11 +4,11 @@ from argparse import Namespace
 from typing import Any
 
 import rllib_ina
-from rllib_ina.cli.environment import default_algorithm, source_from
+from rllib_ina.cli.environment import default_algorithm, factory_from
 from rllib_ina.cli.main import ALGORITHMS
 from rllib_ina.cli.plan import Plan, make_plan
-from rllib_ina.core.errors import InputError
-from rllib_ina.worlds.describe import describe
+from rllib_ina.env.describe import describe
+from rllib_ina.errors import InputError
 
 RESOURCES = {
     "runners": "num_env_runners",
@@ -30,7 +30,7 @@ def run(options: Namespace) -> int:
 
 
 def plan_from(options: Namespace) -> Plan:
-    source = source_from(options)
+    source = factory_from(options)
     team = describe(source, options.team[0] if options.team else None)
     algorithm = options.algo or default_algorithm(team)
 

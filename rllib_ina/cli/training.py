@@ -18,11 +18,11 @@ from tensorboardX import SummaryWriter
 from rllib_ina.cli.display import progress_bar, score_table
 from rllib_ina.cli.folder import RunFolder
 from rllib_ina.cli.plan import Plan
-from rllib_ina.core.compiled import has_compiler
-from rllib_ina.core.team import Team
-from rllib_ina.rllib.growth import source_of
-from rllib_ina.worlds.check import check_sizes
-from rllib_ina.worlds.score import cast, newcomers, score, summary
+from rllib_ina.compat.torch import has_compiler
+from rllib_ina.env.check import check_sizes
+from rllib_ina.env.score import cast, newcomers, score, summary
+from rllib_ina.rllib.growth import factory_of
+from rllib_ina.spec.team import Team
 
 SAVE_EVERY = 120  # seconds
 REPAYS_COMPILING = 20_000  # in a stage: updates times agents, or a runner's calls of its policy
@@ -33,7 +33,7 @@ EVAL_SEED, FINAL_SEED = 1, 0  # a final score never uses the episodes that were 
 def train(plan: Plan, console: Console | None = None) -> int:
     """Run a plan to its end, or to Ctrl-C. Returns the exit status."""
     console, config = console or Console(highlight=False, markup=False), plan.config
-    teams = check_sizes(source_of(config), config.team_size, plan.sizes[1:])
+    teams = check_sizes(factory_of(config), config.team_size, plan.sizes[1:])
     config.check_teams(teams)
     choose_compiling(config, plan.steps, teams)
     if (config.torch_compile_learner or config.torch_compile_worker) and not has_compiler():
@@ -148,7 +148,7 @@ class Run:
 
     def _score(self, episodes: int, final: bool) -> None:
         started, config = time.process_time(), self.algorithm.config
-        trained, source = self.algorithm.trained_team(), source_of(config)
+        trained, source = self.algorithm.trained_team(), factory_of(config)
         team, play = cast(trained, source, config.team_size)
         played = score(
             source, config.team_size, team, play, episodes, FINAL_SEED if final else EVAL_SEED

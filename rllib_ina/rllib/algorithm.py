@@ -11,18 +11,18 @@ import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
-from rllib_ina.core.errors import InputError, nearest
-from rllib_ina.core.policy import RolePolicy
-from rllib_ina.core.replay import TeamReplayBuffer
-from rllib_ina.core.team import AgentId, Team
-from rllib_ina.core.trained import TrainedTeam
+from rllib_ina.data.replay import TeamReplayBuffer
+from rllib_ina.data.rollout import Rollout
+from rllib_ina.errors import InputError, nearest
+from rllib_ina.inference.policy import RolePolicy
+from rllib_ina.inference.trained import TrainedTeam
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
 from rllib_ina.rllib.growth import State
 from rllib_ina.rllib.modules import AgentModule, Weights, module_ids
 from rllib_ina.rllib.runner import Failure, Request
 from rllib_ina.rllib.scoreboard import Scoreboard, team_results
 from rllib_ina.rllib.startup import start_ray, without_ray
-from rllib_ina.worlds.fragment import Fragment
+from rllib_ina.spec.team import AgentId, Team
 
 
 class TeamAlgorithm(Checkpointed):
@@ -33,7 +33,7 @@ class TeamAlgorithm(Checkpointed):
             super().setup(config)
         if self.learner_group.is_local:
             self.local_replay_buffer = self.learner_group._learner.trainer.replay
-        self._unlearned: list[Fragment] = []  # sampled while the learner was busy
+        self._unlearned: list[Rollout] = []  # sampled while the learner was busy
         if not self._rebuilding:
             self._board = Scoreboard(self.team.agents)
         self._send_weights()
@@ -136,12 +136,12 @@ class TeamAlgorithm(Checkpointed):
     def _create_local_replay_buffer_if_necessary(self, config: Any) -> TeamReplayBuffer | None:
         return None  # replay lives with the learner
 
-    def _record(self, fragments: list[Fragment]) -> None:
+    def _record(self, fragments: list[Rollout]) -> None:
         for fragment in fragments:
             self._board.record(fragment, self.config.metrics_num_episodes_for_smoothing)
         self._unlearned += fragments
 
-    def _collect_remotely(self, request: Request) -> list[Fragment]:
+    def _collect_remotely(self, request: Request) -> list[Rollout]:
         reference = ray.put(request)
         results = self.env_runner_group.foreach_env_runner(
             lambda runner: runner.collect(ray.get(reference)),
@@ -232,7 +232,7 @@ class TeamAlgorithm(Checkpointed):
     def _load(self, state: State) -> None:
         self.learner_group.set_state({"learner": state["learner"]})
         self.env_runner.set_state(state["runner"])
-        self._unlearned = [Fragment(**fragment) for fragment in state["unlearned"]]
+        self._unlearned = [Rollout(**fragment) for fragment in state["unlearned"]]
         self._board, self._iteration = Scoreboard(**state["board"]), state["iteration"]
         self._count(("env_runners", "num_env_steps_sampled_lifetime"), self._board.env_steps)
         self._send_weights()

@@ -13,12 +13,12 @@ from ray import cloudpickle
 from ray.rllib.utils.checkpoints import CHECKPOINT_VERSION_LEARNER_AND_ENV_RUNNER
 from ray.tune import Checkpoint
 
-from rllib_ina.core import files
-from rllib_ina.core.errors import InputError
-from rllib_ina.core.schedule import stages_reached
-from rllib_ina.core.team import Team
-from rllib_ina.rllib.growth import Growing, State, source_of
-from rllib_ina.worlds.check import try_team
+from rllib_ina.env.check import try_team
+from rllib_ina.errors import InputError
+from rllib_ina.inference import files
+from rllib_ina.rllib.growth import Growing, State, factory_of
+from rllib_ina.spec.stages import stages_reached
+from rllib_ina.spec.team import Team
 
 STATE = "algorithm_state.pkl"
 Location = str | PathLike
@@ -72,7 +72,7 @@ class Checkpointed(Growing):
             state = _unpickle(folder, STATE)
         files.check_version(state, folder)
         saved, start = Team.from_json(state["team"]), self.team
-        team = start if saved.size == start.size else try_team(source_of(self.config), saved.size)
+        team = start if saved.size == start.size else try_team(factory_of(self.config), saved.size)
         if _outline(saved) != _outline(team):
             raise InputError(
                 f"{path} was trained on another environment or layout. It holds "

@@ -12,18 +12,18 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.from_config import NotProvided
 from ray.util import log_once
 
-from rllib_ina.core.errors import InputError, nearest
-from rllib_ina.core.horizon import Horizon
-from rllib_ina.core.layout import Layout
-from rllib_ina.core.replay import TeamReplayBuffer
-from rllib_ina.core.schedule import Stage
-from rllib_ina.core.settings import Settings, defaults, value_at
-from rllib_ina.core.team import AgentId, Team
+from rllib_ina.data.horizon import Horizon
+from rllib_ina.data.replay import TeamReplayBuffer
+from rllib_ina.errors import InputError, nearest
 from rllib_ina.rllib import validation
 from rllib_ina.rllib.growth import GrowingConfig
 from rllib_ina.rllib.learner import TeamLearner
 from rllib_ina.rllib.modules import AgentModule, TeamModule, module_ids
 from rllib_ina.rllib.runner import TeamEnvRunner
+from rllib_ina.spec.layout import Layout
+from rllib_ina.spec.settings import Settings, defaults, value_at
+from rllib_ina.spec.stages import Stage
+from rllib_ina.spec.team import AgentId, Team
 
 GROWTH_SETTINGS = (
     "newcomers",

@@ -14,10 +14,10 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
-from rllib_ina.core.schedule import Stage, read_schedule, stages_reached, whole
-from rllib_ina.core.team import AgentId, Team
-from rllib_ina.worlds.check import check_own_size, check_resize, check_sizes, try_team
-from rllib_ina.worlds.source import Source
+from rllib_ina.env.check import check_own_size, check_resize, check_sizes, try_team
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.spec.stages import Stage, read_schedule, stages_reached, whole
+from rllib_ina.spec.team import AgentId, Team
 
 State = dict[str, Any]
 
@@ -34,10 +34,10 @@ class GrowingConfig(AlgorithmConfig):
         self._team: Any = None  # read from the environment when the algorithm is built
 
 
-def source_of(config: AlgorithmConfig) -> Source:
+def factory_of(config: AlgorithmConfig) -> EnvFactory:
     registered = isinstance(config.env, str) and _global_registry.contains(ENV_CREATOR, config.env)
     creator = _global_registry.get(ENV_CREATOR, config.env) if registered else None
-    return Source(
+    return EnvFactory(
         config.env, dict(config.env_config), config.size_key, config.layout, config.roles, creator
     )
 
@@ -77,7 +77,7 @@ class Growing(Algorithm):
 
     def resize(self, size: int) -> None:
         """Change the team's size between two calls of `train()`. A failure changes nothing."""
-        source, old = source_of(self.config), self.team
+        source, old = factory_of(self.config), self.team
         if self.config.team_size is None:
             check_own_size(source, old)
         team = try_team(source, whole(size, "The team's size"))
@@ -109,7 +109,7 @@ class Growing(Algorithm):
     def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
         config = self._as_config(config).copy(copy_frozen=False)
         config.validate()
-        source, sizes = source_of(config), [stage.size for stage in _stages_of(config)]
+        source, sizes = factory_of(config), [stage.size for stage in _stages_of(config)]
         if config._team is not None and config._team.size == config.team_size:
             sizes = []  # a built algorithm's config, whose schedule may be under way
         teams = check_sizes(source, config.team_size, sizes)

@@ -8,13 +8,13 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 from torch.distributed._functional_collectives import all_reduce
 
-from rllib_ina.core.replay import TeamReplayBuffer
-from rllib_ina.core.surgery import inherit
-from rllib_ina.core.team import AgentId, Team
-from rllib_ina.core.trainer import Trainer
-from rllib_ina.core.tuning import tuned_torch
+from rllib_ina.data.replay import TeamReplayBuffer
+from rllib_ina.data.rollout import Rollout
 from rllib_ina.rllib.modules import Weights, module_ids
-from rllib_ina.worlds.fragment import Fragment
+from rllib_ina.spec.team import AgentId, Team
+from rllib_ina.train.threads import tuned_torch
+from rllib_ina.train.trainer import Trainer
+from rllib_ina.transfer.inheritance import inherit
 
 
 class TeamLearner(TorchLearner):
@@ -52,7 +52,7 @@ class TeamLearner(TorchLearner):
     def _log_trainable_parameters(self) -> None:
         """The modules are only views."""
 
-    def update(self, fragments: list[Fragment]) -> Weights:
+    def update(self, fragments: list[Rollout]) -> Weights:
         """Store the transitions, make the updates that they pay for, and return weights."""
         cpus = self.config.num_cpus_per_learner
         if not self.config.num_learners:

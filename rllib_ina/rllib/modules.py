@@ -11,8 +11,8 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.util import log_once
 
-from rllib_ina.core.policy import Exploration, RolePolicy
-from rllib_ina.core.team import AgentId, Team
+from rllib_ina.inference.policy import Exploration, RolePolicy
+from rllib_ina.spec.team import AgentId, Team
 
 Weights = list[dict[str, np.ndarray]]
 """Each role's policy tensors, as learners send them to runners."""

@@ -15,17 +15,17 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from ray.rllib.utils.framework import get_device
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_ina.core.compiled_policies import CompiledPolicies
-from rllib_ina.core.horizon import Horizon
-from rllib_ina.core.policy import Exploration, RolePolicy, act_together
-from rllib_ina.core.tuning import tuned_torch
+from rllib_ina.data.horizon import Horizon
+from rllib_ina.data.rollout import Rollout
+from rllib_ina.env.baselines import Play
+from rllib_ina.env.sampler import Sampler
+from rllib_ina.env.score import episode_seeds
+from rllib_ina.inference.compiled import CompiledPolicies
+from rllib_ina.inference.policy import Exploration, RolePolicy, act_together
 from rllib_ina.rllib.episodes import EpisodeListener
-from rllib_ina.rllib.growth import source_of
+from rllib_ina.rllib.growth import factory_of
 from rllib_ina.rllib.modules import Weights
-from rllib_ina.worlds.baselines import Play
-from rllib_ina.worlds.fragment import Fragment
-from rllib_ina.worlds.sampler import Sampler
-from rllib_ina.worlds.score import episode_seeds
+from rllib_ina.train.threads import tuned_torch
 
 
 class Request(NamedTuple):
@@ -59,7 +59,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         self._compiled: CompiledPolicies | None = None
         self._exploration = config.exploration(math.inf, math.inf)
 
-    def collect(self, request: Request) -> Fragment | Failure:
+    def collect(self, request: Request) -> Rollout | Failure:
         """One fragment of training experience."""
         config = self.config
         self.module.set_weights(request.weights)
@@ -85,7 +85,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         num_episodes: int | None = None,
         explore: bool | None = None,
         force_reset: bool = False,
-    ) -> list[Fragment]:
+    ) -> list[Rollout]:
         """Play for evaluation, and log the result."""
         config = self.config
         if explore is None:
@@ -159,7 +159,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             if EpisodeListener.is_needed(self):
                 self._listeners[purpose] = EpisodeListener(self)
             self._samplers[purpose] = sampler = Sampler(
-                source_of(config),
+                factory_of(config),
                 config.team_size,
                 self.team,
                 worlds=config.num_envs_per_env_runner,
@@ -173,7 +173,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
                 "on_environment_created",
                 self.callbacks,
                 config.callbacks_on_environment_created,
-                kwargs=kwargs | {"env_context": source_of(config).entries(config.team_size)},
+                kwargs=kwargs | {"env_context": factory_of(config).entries(config.team_size)},
             )
         return self._samplers[purpose]
 
@@ -190,7 +190,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         if purpose in self._listeners:
             self._listeners[purpose].sampled()
 
-    def _log(self, fragment: Fragment) -> None:
+    def _log(self, fragment: Rollout) -> None:
         log = self.metrics.log_value
         log("num_episodes", len(fragment.returns), reduce="sum")
         log("num_env_steps_sampled", fragment.steps, reduce="sum")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rllib_ina.core.team import AgentId
-from rllib_ina.worlds.fragment import Fragment
+from rllib_ina.data.rollout import Rollout
+from rllib_ina.spec.team import AgentId
 
 LIFESPAN_RATE = 0.05  # for each episode
 
@@ -25,7 +25,7 @@ class Scoreboard:
     returns: np.ndarray = field(default_factory=lambda: np.zeros(0))
     lengths: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
-    def record(self, fragment: Fragment, window: int) -> None:
+    def record(self, fragment: Rollout, window: int) -> None:
         self.env_steps += fragment.steps
         self.episodes += len(fragment.lengths)
         for agent, steps in zip(self.agents, fragment.steps_by_agent.tolist(), strict=True):

@@ -9,12 +9,12 @@ from typing import Any, Literal, get_args, get_origin
 
 from ray.rllib.algorithms import AlgorithmConfig
 
-from rllib_ina.core.errors import InputError, nearest
-from rllib_ina.core.replay import AdviceReplayBuffer, TeamReplayBuffer
-from rllib_ina.core.schedule import read_schedule, whole
-from rllib_ina.core.settings import Settings
-from rllib_ina.core.team import Team
+from rllib_ina.data.replay import AdviceReplayBuffer, TeamReplayBuffer
+from rllib_ina.errors import InputError, nearest
 from rllib_ina.rllib.modules import module_ids
+from rllib_ina.spec.settings import Settings
+from rllib_ina.spec.stages import read_schedule, whole
+from rllib_ina.spec.team import Team
 
 MODEL_KEYS = {"fcnet_hiddens", "fcnet_use_layernorm"}
 RLLIB_TRAINING = set(inspect.signature(AlgorithmConfig.training).parameters) - {"self"}

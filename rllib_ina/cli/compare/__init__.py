@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 
 from rllib_ina.cli.main import parser
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
 
 READING_OPTIONS = ("targets", "out", "threshold")
 

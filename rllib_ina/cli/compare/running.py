@@ -15,7 +15,7 @@ from rich import progress
 from rich.console import Console
 
 from rllib_ina.cli.compare.trials import Trial
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
 from rllib_ina.rllib.startup import start_ray
 
 TUNE_SETTINGS = {

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rllib_ina.cli.folder import Row, RunFolder
 from rllib_ina.cli.plots import has_grown
-from rllib_ina.core import files
-from rllib_ina.core.errors import InputError
+from rllib_ina.errors import InputError
+from rllib_ina.inference import files
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rllib_ina.cli.environment import default_algorithm, source_from
+from rllib_ina.cli.environment import default_algorithm, factory_from
 from rllib_ina.cli.folder import RunFolder
 from rllib_ina.cli.main import ALGORITHMS
 from rllib_ina.cli.plan import Plan
 from rllib_ina.cli.train import plan_from
-from rllib_ina.core.errors import InputError, nearest
-from rllib_ina.worlds.check import check_sizes
+from rllib_ina.env.check import check_sizes
+from rllib_ina.errors import InputError, nearest
 
 EVALS = 10  # in a stage
 
@@ -47,7 +47,7 @@ def plan_trials(options: Namespace, out: Path) -> list[Trial]:
     evals = EVALS if options.evals is None else options.evals
     options = _with(options, env=options.targets[0], evals=evals, start=None, resume=False)
     sizes = options.team or [None]
-    teams = check_sizes(source_from(options), sizes[0], sizes[1:])
+    teams = check_sizes(factory_from(options), sizes[0], sizes[1:])
     options.team = options.team or [teams[0].size]
     default = default_algorithm(teams[0])
     names = [name.strip() for name in (options.methods or f"{default},scratch").split(",")]

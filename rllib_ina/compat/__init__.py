@@ -1,0 +1,1 @@
+"""The only modules that reach private parts of Ray and torch."""

@@ -1,1 +1,0 @@
-"""Teams, networks, replay and update rules in plain PyTorch. Imports no Ray."""

@@ -1,0 +1,1 @@
+"""From rollouts to batches: returns, buffers and normalisers."""

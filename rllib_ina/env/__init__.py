@@ -1,0 +1,1 @@
+"""Users' environments: making, describing, checking, stepping and scoring them."""

@@ -1,0 +1,131 @@
+"""Making a user's environment, at a given team size, from whatever they passed."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import pettingzoo
+from pettingzoo.utils.conversions import aec_to_parallel
+
+from rllib_ina.env.known import known
+from rllib_ina.errors import InputError, nearest
+from rllib_ina.spec.layout import Layout
+from rllib_ina.spec.team import AgentId
+
+PACKAGES = {"ina": "ina_envs", "mpe": "mpe2"}  # importing them registers their ids
+DEFAULT_SIZE_KEY = "n_agents"
+
+
+class EnvConfig(dict):
+    """The `env_config` for RLlib-style environments. It notes the keys that they look for."""
+
+    worker_index = vector_index = num_workers = 0
+
+    def __init__(self, entries: Mapping[str, Any]) -> None:
+        super().__init__(entries)
+        self.asked: set[str] = set()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.asked.add(key)
+        return super().get(key, default)
+
+
+def is_rllib_env(env: Any) -> bool:
+    kind = env if isinstance(env, type) else type(env)
+    return any(base.__name__ == "MultiAgentEnv" for base in kind.__mro__)
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    """An environment, and what the user says of its team."""
+
+    env: Any
+    env_config: Mapping[str, Any] = field(default_factory=dict)
+    size_key: str | Callable[[int], Mapping[str, Any]] | None = None
+    layout: Layout | Mapping[str, Layout] | None = None
+    roles: Callable[[AgentId], Any] | None = None
+    creator: Callable[[Any], Any] | None = None  # what `tune.register_env` has for `env`
+
+    @property
+    def key(self) -> str | Callable[[int], Mapping[str, Any]]:
+        facts = known(self.env)
+        return self.size_key or (facts.size_key if facts else DEFAULT_SIZE_KEY)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.env, "__name__", None) or str(self.env)
+
+    def entries(self, size: int | None) -> dict[str, Any]:
+        """The `env_config` for a size. None leaves the size to the environment."""
+        if size is None:
+            return dict(self.env_config)
+        return {**self.env_config, **(self.key(size) if callable(self.key) else {self.key: size})}
+
+    def make(self, size: int | None, **context: int) -> Any:
+        """A parallel PettingZoo environment or a `MultiAgentEnv`."""
+        factory, entries = self._factory(), EnvConfig(self.entries(size))
+        vars(entries).update(context)
+        try:
+            env = factory(entries) if self.creator or is_rllib_env(factory) else factory(**entries)
+        except TypeError as error:
+            refused = [key for key in entries if f"keyword argument {key!r}" in str(error)]
+            if not refused:
+                raise
+            advice = " Set size_key to the one that sizes its team." * (refused[0] == self.key)
+            hint = nearest(refused[0], self.argument_names())
+            raise InputError(
+                f"{self.name} takes no argument {refused[0]!r}.{hint}{advice}"
+            ) from None
+        except ValueError as error:
+            raise InputError(f"{self.name} cannot be made with {dict(entries)}: {error}") from error
+        return self._parallel(env)
+
+    def argument_names(self) -> set[str]:
+        """The settings that the environment seems to take, for hints."""
+        factory, facts = self._factory(), known(self.env)
+        if self.creator or is_rllib_env(factory):
+            entries = EnvConfig(self.env_config)
+            factory(entries).close()
+            return entries.asked
+        return {*inspect.signature(factory).parameters, *([facts.size_key] if facts else [])}
+
+    def _factory(self) -> Callable[..., Any]:
+        if self.creator or callable(self.env):
+            return self.creator or self.env
+        if not isinstance(self.env, str):
+            raise InputError(
+                f"The environment is {self.env!r}. Give .environment() a PettingZoo id, "
+                '"module:callable", a registered name, a class or a factory.'
+            )
+        try:
+            if ":" in self.env:
+                return pkgutil.resolve_name(self.env)
+            import_module(PACKAGES.get(self.env.split("/")[0], "ina_envs"))
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"The environment {self.env!r} cannot be loaded: {error}.") from error
+        registries = {"parallel": pettingzoo.parallel_registry, "aec": pettingzoo.aec_registry}
+        for kind, registry in registries.items():
+            if self.env in registry:
+                return lambda kind=kind, **entries: pettingzoo.make(kind, self.env, **entries)
+        raise InputError(
+            f"Unknown environment {self.env!r}.{nearest(self.env, pettingzoo.parallel_registry)} "
+            'Use a PettingZoo id, "module:callable" or a name from tune.register_env.'
+        )
+
+    def _parallel(self, env: Any) -> Any:
+        if isinstance(env, pettingzoo.AECEnv):
+            if not getattr(env, "metadata", {}).get("is_parallelizable"):
+                raise InputError(
+                    f"{self.name} is turn-based (AEC), and training needs agents that act at once. "
+                    'If it changes only once a cycle, set metadata["is_parallelizable"] = True.'
+                )
+            return aec_to_parallel(env)
+        if not hasattr(env, "possible_agents"):
+            raise InputError(
+                f"{self.name} made a {type(env).__name__}, which has no possible_agents. "
+                "Use a PettingZoo environment or an RLlib MultiAgentEnv."
+            )
+        return env

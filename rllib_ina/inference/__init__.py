@@ -1,0 +1,1 @@
+"""A team that plays: its policies, its files and its ONNX graph."""

@@ -1,0 +1,85 @@
+"""A trained team as one ONNX graph, from raw observations to actions in the environment's units."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from rllib_ina.inference.policy import RolePolicy
+from rllib_ina.inference.trained import TrainedTeam
+from rllib_ina.spec.observations import MASK_KEY, Leaf
+from rllib_ina.spec.team import Role
+
+
+class _Deployed(torch.nn.Module):
+    def __init__(self, policies: list[RolePolicy]) -> None:
+        super().__init__()
+        self.policies = policies
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        given, actions = (x.transpose(0, 1) for x in inputs), []
+        for policy in self.policies:
+            role = policy.role
+            numbers = [_numbers(leaf, next(given)) for leaf in role.observations.numbers]
+            pixels = [_numbers(leaf, next(given)) for leaf in role.observations.images]
+            seen = {"obs": torch.cat(numbers, -1) if numbers else pixels[0][..., :0]}
+            if pixels:
+                seen["pixels"] = torch.cat(pixels, -1)
+            if role.masked:
+                seen["legal"] = next(given)
+            actions.append(_to_env(role, policy.scores(seen)).transpose(0, 1))
+        return tuple(actions)
+
+
+def export_onnx(trained: TrainedTeam, file: Path) -> None:
+    """Inputs are float32 [worlds, agents, *shape], named "role/entry"."""
+    shapes = {}
+    for role in trained.team.roles:
+        for leaf in role.observations.numbers + role.observations.images:
+            shapes[f"{role.name}/{leaf.name}"] = (len(role.agents), *leaf.space.shape)
+        if role.masked:
+            shapes[f"{role.name}/{MASK_KEY}"] = (len(role.agents), role.actions.width)
+    worlds = torch.export.Dim("worlds")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            _Deployed(trained.policies).eval(),
+            tuple(torch.zeros(2, *shape) for shape in shapes.values()),
+            file,
+            input_names=list(shapes),
+            output_names=[f"{role.name}/action" for role in trained.team.roles],
+            dynamic_shapes=(tuple({0: worlds} for _ in shapes),),
+            external_data=False,
+            verbose=False,
+        )
+
+
+def _numbers(leaf: Leaf, x: Tensor) -> Tensor:
+    """`Leaf.read`, for [agents, worlds, *shape]."""
+    x = x.reshape(*x.shape[:2], leaf.size)
+    if not isinstance(space := leaf.space, spaces.Discrete | spaces.MultiDiscrete):
+        return x
+    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    options = np.concatenate(
+        [s + np.arange(n) for s, n in zip(np.ravel(space.start), counts, strict=True)]
+    )
+    entries = torch.tensor(np.repeat(np.arange(len(counts)), counts))
+    return (x.index_select(-1, entries) == torch.tensor(options, dtype=x.dtype)).float()
+
+
+def _to_env(role: Role, scores: Tensor) -> Tensor:
+    """`Actions.to_env`, for tensors."""
+    actions = role.actions
+    if actions.choices:
+        picks = [part.argmax(-1) for part in scores.split(actions.choices, -1)]
+        values = torch.stack(picks, -1) + torch.tensor(actions.start)
+    else:
+        middle, reach, low, high = (
+            torch.tensor(x) for x in (actions.middle, actions.reach, actions.low, actions.high)
+        )
+        values = (middle + reach * scores).clamp(low, high)
+    return values.reshape(*scores.shape[:2], *actions.shape)

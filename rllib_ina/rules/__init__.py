@@ -1,0 +1,1 @@
+"""Update rules. Each owns its settings, networks, action distribution, buffer and losses."""

@@ -1,0 +1,1 @@
+"""What a team is: roles, spaces, layouts and stages. It needs numpy only."""

@@ -1,0 +1,60 @@
+"""Actions as networks see them (in [-1, 1], or one-hot) and as the environment takes them."""
+
+from itertools import accumulate
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rllib_ina.errors import InputError
+
+
+class Actions:
+    """One action space. A discrete space is one or more *choices*, each with its options."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.choices: list[int] = []
+        match space:
+            case spaces.Box() if not np.issubdtype(space.dtype, np.floating):
+                raise InputError(f"its action space {space} holds integers. Use MultiDiscrete")
+            case spaces.Box() if not space.is_bounded() or abs(space.high).max() > 1e30:
+                raise InputError(f"its action space {space} is unbounded. Give it finite bounds")
+            case spaces.Box():
+                self.low, self.high = space.low.ravel(), space.high.ravel()
+                self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
+            case spaces.Discrete():
+                self.choices, self.start = [int(space.n)], np.array([space.start])
+            case spaces.MultiDiscrete():
+                self.choices, self.start = space.nvec.ravel().tolist(), space.start.ravel()
+            case _:
+                raise InputError(
+                    f"its action space is {space}. Use a bounded Box, Discrete or MultiDiscrete"
+                )
+        self.shape = space.shape or ()
+        self.width = sum(self.choices) or len(self.low)
+        self._spans = [
+            slice(end - options, end)
+            for options, end in zip(self.choices, accumulate(self.choices), strict=True)
+        ]
+        self._options = np.array([option for count in self.choices for option in range(count)])
+
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        """The one-hot action with the highest score in each choice."""
+        picks = self._picks(scores)
+        if len(self.choices) > 1:
+            picks = picks.repeat(self.choices, -1)
+        return (picks == self._options).astype(np.float32)
+
+    def to_env(self, action: np.ndarray) -> np.ndarray:
+        """[..., width] to [..., *shape], in the space's own units and type."""
+        if self.choices:
+            values = self._picks(action) + self.start
+        else:
+            values = np.minimum(np.maximum(self.middle + self.reach * action, self.low), self.high)
+        return values.astype(self.space.dtype, copy=False).reshape(action.shape[:-1] + self.shape)
+
+    def _picks(self, scores: np.ndarray) -> np.ndarray:
+        """[..., choices]: the option with the highest score in each."""
+        if len(self._spans) == 1:
+            return scores.argmax(-1, keepdims=True)
+        return np.stack([scores[..., span].argmax(-1) for span in self._spans], -1)

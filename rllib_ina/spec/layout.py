@@ -1,0 +1,81 @@
+"""A layout names the blocks of an observation, so that they can be matched across a growth."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from rllib_ina.errors import InputError
+
+Layout = Callable[[int], Mapping[str, int | tuple[int, int] | Mapping[str, int]]]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Plain features, or `count` like entities, which gain `per_size` with each step of size.
+
+    With `rays`, the features are runs of that many: one reading in each direction of a ring.
+    """
+
+    name: str
+    features: int
+    count: int | None = None
+    per_size: int = 0
+    rays: int = 0
+
+    @property
+    def width(self) -> int:
+        return self.features * (1 if self.count is None else self.count)
+
+    @property
+    def readings(self) -> int:
+        """The numbers for one entity or one ray."""
+        return self.features // (self.rays or 1)
+
+    def __str__(self) -> str:
+        if self.rays:
+            return f"{self.name} {self.readings}×{self.rays} rays"
+        return f"{self.name} {'' if self.count is None else f'{self.count}×'}{self.features}"
+
+    def grown(self, sizes: int) -> "Block":
+        return (
+            self if self.count is None else replace(self, count=self.count + sizes * self.per_size)
+        )
+
+
+def blocks_at(layout: Layout, size: int) -> tuple[Block, ...]:
+    """Read a user's layout at one size, and note how its sets grow where that is steady."""
+    now, *later = (_parse(layout(size + ahead)) for ahead in range(3))
+    blocks = []
+    for name, block in now.items():
+        counts = [at[name].count or 0 for at in (now, *later) if name in at]
+        steady = len(counts) == 3 and counts[2] - counts[1] == counts[1] - counts[0]
+        blocks.append(replace(block, per_size=counts[1] - counts[0]) if steady else block)
+    return tuple(blocks)
+
+
+def show(blocks: tuple[Block, ...]) -> str:
+    return ", ".join(map(str, blocks))
+
+
+def _parse(entries: Any) -> dict[str, Block]:
+    if not isinstance(entries, Mapping):
+        raise InputError(f"A layout must return {{name: size}}, not {entries!r}.")
+    blocks = {}
+    for name, entry in entries.items():
+        match entry:
+            case Integral() if int(entry) >= 0:
+                blocks[name] = Block(str(name), int(entry))
+            case (Integral() as count, Integral() as each) if int(count) >= 0 and int(each) > 0:
+                blocks[name] = Block(str(name), int(each), int(count))
+            case {"rays": Integral() as rays, "readings": Integral() as each} if (
+                len(entry) == 2 and int(rays) > 2 and int(each) > 0
+            ):
+                blocks[name] = Block(str(name), int(rays) * int(each), rays=int(rays))
+            case _:
+                raise InputError(
+                    f"The layout gives block {name!r} the size {entry!r}. "
+                    "Use a number of features, a pair (entities, features of each), or "
+                    '{"rays": 3 or more, "readings": of each ray}.'
+                )
+    return blocks

@@ -1,0 +1,1 @@
+"""What a team carries through a change of size: weights and advice."""

@@ -1,0 +1,54 @@
+"""Advice: the best teacher's proposal for each student, and its value (equations 15 and 16)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from rllib_ina.nn.features import Features
+from rllib_ina.rules.rule import Nets, Rule
+
+FADED = 8  # half-lives, after which the weight is 0
+RETURN_SPEED = 4  # how much faster advice comes back than it fades
+
+
+@dataclass
+class Fading:
+    """Advice fades while the team does as well as on its teachers' policy, or else returns."""
+
+    half_lives: float = 0.0
+    teachers_returns: list[float] = field(default_factory=list)  # of the warm-up's episodes
+    recent_returns: list[float] = field(default_factory=list)  # of as many again
+
+    @property
+    def share(self) -> float:
+        return 0.5**self.half_lives if self.half_lives < FADED else 0.0
+
+    def record(self, returns: Sequence[float], warming_up: bool) -> None:
+        if warming_up or not self.teachers_returns:
+            self.teachers_returns += returns
+        self.recent_returns = [*self.recent_returns, *returns][-len(self.teachers_returns) :]
+
+    def advance(self, half_lives: float) -> None:
+        if sum(self.recent_returns) < sum(self.teachers_returns):
+            half_lives *= -RETURN_SPEED
+        self.half_lives = min(max(self.half_lives + half_lives, 0), FADED)
+
+
+def best_advice(
+    rule: Rule,
+    nets: Nets,
+    role: int,
+    teachers: list[int],
+    sights: list[Features],
+    actions: list[Tensor],
+) -> tuple[Tensor, Tensor]:
+    """For every seat of a role, the proposal that its own teacher values most, and that value.
+
+    `teachers` are copies of the role's networks. Each sits in the seat that it advises.
+    """
+    offers = [rule.propose(nets, role, slice(t, t + 1), sights, actions) for t in teachers]
+    proposals, values = (torch.stack(part) for part in zip(*offers, strict=True))
+    value, teacher = values.max(0, keepdim=True)
+    return proposals.take_along_dim(teacher, 0)[0], value[0]

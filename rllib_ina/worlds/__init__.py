@@ -1,1 +1,0 @@
-"""Users' environments: making, describing, stepping and scoring them. Imports no Ray."""
