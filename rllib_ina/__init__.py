@@ -3,8 +3,11 @@
 Names load on first use, so that importing the package loads neither Ray nor torch.
 """
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
+
+from rllib_ina.algorithms import ALGORITHMS
+from rllib_ina.errors import InputError
 
 if TYPE_CHECKING:
     from rllib_ina.algorithms.dyma_cl import DyMACL, DyMACLConfig
@@ -24,6 +27,7 @@ __all__ = [
     "DyMACL",
     "DyMACLConfig",
     "GrowthCallback",
+    "InputError",
     "MADDPGConfig",
     "MADDPGINAConfig",
     "Stage",
@@ -36,20 +40,22 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AdviceReplayBuffer": "data.replay",
-    "TeamReplayBuffer": "data.replay",
-    "Stage": "spec.stages",
-    "TrainedTeam": "inference.trained",
-    "load_team": "inference.trained",
-    "GrowthCallback": "rllib.growth",
-    "growable": "rllib.growable",
+    "AdviceReplayBuffer": "rllib_ina.data.replay",
+    "TeamReplayBuffer": "rllib_ina.data.replay",
+    "Stage": "rllib_ina.spec.stages",
+    "TrainedTeam": "rllib_ina.inference.trained",
+    "load_team": "rllib_ina.inference.trained",
+    "GrowthCallback": "rllib_ina.rllib.growth",
+    "growable": "rllib_ina.rllib.growable",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    entries = (entry.path.split(":") for entry in ALGORITHMS.values())
+    homes = _HOMES | {kind + end: home for home, kind in entries for end in ("", "Config")}
+    if name not in homes:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'algorithms')}"), name)
+    return resolve_name(f"{homes[name]}:{name}")
 
 
 def __dir__() -> list[str]:

@@ -29,9 +29,9 @@ def run_config(folder, iterations, **settings):
     )
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_each_algorithm_runs_by_name_and_logs_its_newcomers(name, tmp_path):
-    config = ALGORITHMS[name].get_default_config()
+@pytest.mark.parametrize("entry", ALGORITHMS.values(), ids=ALGORITHMS)
+def test_each_algorithm_runs_by_name_and_logs_its_newcomers(entry, tmp_path):
+    name, config = entry.tune_name, entry.config()
     config = quick(rule=config.RULE["rule"], config=config).growth(schedule=[Stage(3, 96)])
     (result,) = tune.Tuner(name, param_space=config, run_config=run_config(tmp_path, 2)).fit()
     lines = Path(result.path, "result.json").read_text().splitlines()

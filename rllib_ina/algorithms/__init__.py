@@ -1,34 +1,26 @@
-"""The named algorithms: presets over the choices in `core.settings`. Tune knows them by name."""
+"""The registry of algorithms. The package's names, the command line and Tune all read it.
 
-from typing import Any
+An algorithm loads on first use, so that importing this loads neither Ray nor torch.
+"""
 
-from ray.rllib.algorithms import registry
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-from rllib_ina.algorithms.dyma_cl import DyMACL, DyMACLConfig
-from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
-from rllib_ina.algorithms.maddpg_ina import MADDPGINA, MADDPGINAConfig
-from rllib_ina.algorithms.team_dqn import TeamDQN, TeamDQNConfig
 
-__all__ = [
-    "ALGORITHMS",
-    "MADDPG",
-    "MADDPGINA",
-    "DyMACL",
-    "DyMACLConfig",
-    "MADDPGConfig",
-    "MADDPGINAConfig",
-    "TeamDQN",
-    "TeamDQNConfig",
-]
+class Entry(NamedTuple):
+    tune_name: str
+    path: str  # "module:Algorithm"; its config is "module:AlgorithmConfig"
 
-ALGORITHMS: dict[str, Any] = {
-    "MADDPG": MADDPG,
-    "MADDPG-INA": MADDPGINA,
-    "DyMA-CL": DyMACL,
-    "TeamDQN": TeamDQN,
+    def algorithm(self) -> Any:
+        return resolve_name(self.path)
+
+    def config(self) -> Any:
+        return self.algorithm().get_default_config()
+
+
+ALGORITHMS = {  # by the name that --algo takes
+    "maddpg-ina": Entry("MADDPG-INA", "rllib_ina.algorithms.maddpg_ina:MADDPGINA"),
+    "maddpg": Entry("MADDPG", "rllib_ina.algorithms.maddpg:MADDPG"),
+    "dyma-cl": Entry("DyMA-CL", "rllib_ina.algorithms.dyma_cl:DyMACL"),
+    "team-dqn": Entry("TeamDQN", "rllib_ina.algorithms.team_dqn:TeamDQN"),
 }
-
-# Tune reads RLlib's table whenever a name is new to it, so the names outlive `ray.shutdown()`.
-registry.ALGORITHMS.update(
-    {name: lambda a=a: (a, a.get_default_config()) for name, a in ALGORITHMS.items()}
-)

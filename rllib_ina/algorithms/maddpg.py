@@ -2,9 +2,9 @@
 
 from typing import Any, ClassVar
 
+from rllib_ina.algorithms.preset import TeamAlgorithm
 from rllib_ina.data.horizon import Horizon
 from rllib_ina.data.replay import TeamReplayBuffer
-from rllib_ina.rllib.algorithm import TeamAlgorithm
 from rllib_ina.rllib.config import COMMON_DEFAULTS, TeamConfig
 from rllib_ina.spec.settings import defaults
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rllib_ina.errors import InputError
 from rllib_ina.spec.team import AgentId, Arrays, Team
+from rllib_ina.waiting import waiting
 
 
 class Outcome(NamedTuple):
@@ -28,14 +29,16 @@ class VectorEnv(ABC):
     def reset(self, worlds: np.ndarray, seeds: np.ndarray) -> None:
         self.seen = [{name: x.copy() for name, x in role.items()} for role in self.seen]
         self.ages[worlds] = 0
-        self._reset(worlds, seeds)
+        with waiting("the environment's reset(), which may have hung"):
+            self._reset(worlds, seeds)
         self._check_numbers(self.seen)
 
     def step(self, actions: list[np.ndarray], only: np.ndarray | None = None) -> Outcome:
         """Step the worlds. Those outside `only` must be reset before they are used again."""
         self.ages += 1
         in_env_units = [r.actions.to_env(a) for r, a in zip(self.team.roles, actions, strict=True)]
-        outcome = self._step(in_env_units, only)
+        with waiting("the environment's step(), which may have hung"):
+            outcome = self._step(in_env_units, only)
         self._check_numbers(outcome.seen)
         if not np.isfinite(outcome.rewards).all():
             world, place = np.argwhere(~np.isfinite(outcome.rewards))[0]
