@@ -48,6 +48,7 @@ class EnvFactory:
     layout: Layout | Mapping[str, Layout] | None = None
     roles: Callable[[AgentId], Any] | None = None
     creator: Callable[[Any], Any] | None = None  # what `tune.register_env` has for `env`
+    state_layout: Layout | None = None
 
     @property
     def key(self) -> str | Callable[[int], Mapping[str, Any]]:
@@ -57,6 +58,16 @@ class EnvFactory:
     @property
     def name(self) -> str:
         return getattr(self.env, "__name__", None) or str(self.env)
+
+    def is_registered(self) -> bool:
+        """Whether `env` is an id in a registry of environments. Only `PACKAGES` are imported."""
+        if not isinstance(self.env, str) or ":" in self.env:
+            return False
+        try:
+            self._factory()
+        except InputError:
+            return False
+        return True
 
     def entries(self, size: int | None) -> dict[str, Any]:
         """The `env_config` for a size. None leaves the size to the environment."""
