@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from numbers import Real
 from typing import Any
 
 import pettingzoo
@@ -13,6 +14,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 from rllib_ina.env.known import known
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.layout import Layout
+from rllib_ina.spec.limits import check_team_size
 from rllib_ina.spec.team import AgentId
 
 PACKAGES = {"ina": "ina_envs", "mpe": "mpe2"}  # importing them registers their ids
@@ -72,7 +74,10 @@ class EnvFactory:
     def entries(self, size: int | None) -> dict[str, Any]:
         """The `env_config` for a size. None leaves the size to the environment."""
         if size is None:
+            if isinstance(given := self.env_config.get(self.key), Real):  # type: ignore[arg-type]
+                check_team_size(given, f"The environment's {self.key}")  # type: ignore[arg-type]
             return dict(self.env_config)
+        check_team_size(size)
         return {**self.env_config, **(self.key(size) if callable(self.key) else {self.key: size})}
 
     def make(self, size: int | None, **context: int) -> Any:

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from rllib_ina.errors import InputError
+from rllib_ina.spec.limits import check_team_size
 
 
 class Stage(NamedTuple):
@@ -24,9 +25,15 @@ class Stage(NamedTuple):
 
 def whole(value: Any, name: str, least: int = 1) -> int:
     """`value` as an integer; 4e5 counts as one."""
-    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 or float(value) < least:
+    is_number: bool = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or value % 1 or value < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(float(value))
+    return int(value)
+
+
+def read_size(value: Any, name: str = "The team's size") -> int:
+    check_team_size(size := whole(value, name), name)
+    return size
 
 
 def read_schedule(schedule: Any) -> list[Stage]:
@@ -64,4 +71,4 @@ def _stage(entry: Any) -> Stage:
     if not isinstance(at_return, Real | None):
         raise InputError(f"at_return must be a number, not {at_return!r}.")
     steps = None if steps is None else whole(steps, "at_env_steps", 0)
-    return Stage(whole(size, "A Stage's size"), steps, at_return)
+    return Stage(read_size(size, "A Stage's size"), steps, at_return)
