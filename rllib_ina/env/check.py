@@ -12,6 +12,7 @@ from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.layout import Block, show
+from rllib_ina.spec.limits import check_team_size
 from rllib_ina.spec.team import Role, Team
 
 TRIAL_STEPS = 2
@@ -29,6 +30,7 @@ def check_sizes(
     source: EnvFactory, size: int | None, later: Sequence[int], steps: int = TRIAL_STEPS
 ) -> list[Team]:
     """The team at `size` and at each later size, each known to carry over to the next."""
+    check_team_size(max([size or 0, *later]))
     teams = [try_team(source, at, steps) for at in (size, *later)]
     if size is None and later:
         check_own_size(source, teams[0])
@@ -56,7 +58,7 @@ def check_resize(source: EnvFactory, old: Team, new: Team) -> None:
     if old.size == new.size:
         raise InputError(f"The team already has size {new.size}: each stage needs a new size.")
     _check_agents(source, old, new)
-    for agent in old.seats.keys() & new.seats.keys():
+    for agent in (agent for agent in old.agents if agent in new.seats):
         before, after = old.roles[old.seats[agent][0]], new.roles[new.seats[agent][0]]
         if before.name != after.name:
             raise InputError(
@@ -80,7 +82,7 @@ def _check_agents(source: EnvFactory, old: Team, new: Team) -> None:
 
 
 def _mismatch(old: Role, new: Role) -> str | None:
-    if old.action_space != new.action_space:
+    if not old.actions.matches(new.actions):
         return f"action space changes from {old.action_space} to {new.action_space}; it must not."
     if len({str([x.space.shape for x in role.observations.images]) for role in (old, new)}) > 1:
         return "images change their shape. Resize them to one shape."

@@ -1,5 +1,6 @@
 """Reading a team's agents, roles and layouts from its environment."""
 
+import re
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -12,7 +13,9 @@ from rllib_ina.env.known import known
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.actions import Actions
 from rllib_ina.spec.layout import Block, Layout, blocks_at, show
+from rllib_ina.spec.limits import check_team_size
 from rllib_ina.spec.observations import MASK_KEY, NUMBERS, Observations
+from rllib_ina.spec.spaces import check_round_trip
 from rllib_ina.spec.team import AgentId, Role, Team, stem
 
 
@@ -20,8 +23,9 @@ def describe(source: EnvFactory, size: int | None) -> Team:
     """The team at `size`, or the one that the environment has by itself."""
     with closing(source.make(size)) as env:
         infos = env.reset(seed=0)[1] or {}
-        groups = _group(source, env)
-        agents = tuple(env.possible_agents or env.agents)
+        agents = agents_of(env)
+        check_team_size(len(agents), f"The number of agents in {source.name}")
+        groups = _group(source, env, agents)
         size = size or _own_size(source, len(agents))
         roles = []
         for name, members in groups.items():
@@ -33,7 +37,30 @@ def describe(source: EnvFactory, size: int | None) -> Team:
     for stray in named - groups.keys():  # it may also be a role of another size
         if hint := nearest(stray, groups.keys() - named):
             raise InputError(f"There is a layout for {stray!r}, which is no role.{hint}")
-    return Team(size, agents, tuple(roles))
+    team = Team(size, agents, tuple(roles))
+    team.to_json()  # refuses agent ids that cannot be saved
+    return team
+
+
+def agents_of(env: Any) -> tuple[AgentId, ...]:
+    """The agents in the environment's own order, or sorted if it keeps them in a set.
+
+    A set's order changes from one process to the next. RLlib fills `possible_agents` from the set
+    `_agent_ids`, and its PettingZoo wrappers do so too, although what they wrap has an order.
+    """
+    agents = env.possible_agents or env.agents
+    if not (isinstance(agents, frozenset | set) or getattr(env, "_agent_ids", None)):
+        return tuple(agents)
+    wrapped = getattr(env, "par_env", None) or getattr(env, "env", None)
+    ordered = agents_of(wrapped) if hasattr(wrapped, "possible_agents") else ()
+    position = {agent: index for index, agent in enumerate(ordered)}
+    return tuple(sorted(agents, key=lambda a: (position.get(a, len(ordered)), _natural(a))))
+
+
+def _natural(agent: AgentId) -> list[Any]:
+    """A sort key by which agent_2 comes before agent_10."""
+    parts = re.split(r"(\d+)", str(agent))
+    return [[int(part) if i % 2 else part for i, part in enumerate(parts)], repr(agent)]
 
 
 def spaces_of(env: Any, agent: AgentId) -> tuple[Space, Space]:
@@ -48,10 +75,10 @@ def _own_size(source: EnvFactory, agents: int) -> int:
     return source.env_config.get(source.key, default) if isinstance(source.key, str) else default
 
 
-def _group(source: EnvFactory, env: Any) -> dict[str, list[AgentId]]:
+def _group(source: EnvFactory, env: Any, agents: tuple[AgentId, ...]) -> dict[str, list[AgentId]]:
     groups: dict[str, list[AgentId]] = {}
     firsts: list[tuple[str, tuple[Space, Space], str]] = []
-    if not (agents := env.possible_agents or env.agents):
+    if not agents:
         raise InputError(f"{source.name} has no agents: its possible_agents is empty.")
     for agent in agents:
         kind, own = str(source.roles(agent)) if source.roles else stem(agent), spaces_of(env, agent)
@@ -63,13 +90,20 @@ def _group(source: EnvFactory, env: Any) -> dict[str, list[AgentId]]:
                     "different spaces. Give them different roles."
                 )
             try:
-                Observations(own[0]), Actions(own[1])
+                _check_spaces(*own)
             except InputError as error:
                 raise InputError(f"Agent {agent!r} cannot train: {error}.") from None
             name = f"{kind}-{agent}" if kind in groups else kind
             firsts.append((kind, own, name))
         groups.setdefault(name, []).append(agent)
     return groups
+
+
+def _check_spaces(observation_space: Space, action_space: Space) -> None:
+    Observations(observation_space)
+    Actions(action_space).check_trainable()
+    for space in (observation_space, action_space):
+        check_round_trip(space)
 
 
 def _blocks(source: EnvFactory, env: Any, role: Role, size: int) -> tuple[Block, ...]:

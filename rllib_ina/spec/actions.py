@@ -7,6 +7,8 @@ from gymnasium import Space, spaces
 
 from rllib_ina.errors import InputError
 
+LARGEST_BOUND = 1e30  # a larger one stands for infinity
+
 
 class Actions:
     """One action space. A discrete space is one or more *choices*, each with its options."""
@@ -17,26 +19,47 @@ class Actions:
         match space:
             case spaces.Box() if not np.issubdtype(space.dtype, np.floating):
                 raise InputError(f"its action space {space} holds integers. Use MultiDiscrete")
-            case spaces.Box() if not space.is_bounded() or abs(space.high).max() > 1e30:
+            case spaces.Box() if not space.is_bounded():
                 raise InputError(f"its action space {space} is unbounded. Give it finite bounds")
             case spaces.Box():
-                self.low, self.high = space.low.ravel(), space.high.ravel()
+                dtype = np.promote_types(space.low.dtype, np.float32)  # float16 would overflow
+                self.low, self.high = (x.ravel().astype(dtype) for x in (space.low, space.high))
                 self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
             case spaces.Discrete():
-                self.choices, self.start = [int(space.n)], np.array([space.start])
+                self.choices, self.start = [int(space.n)], np.array([int(space.start)])
             case spaces.MultiDiscrete():
-                self.choices, self.start = space.nvec.ravel().tolist(), space.start.ravel()
+                self.choices = space.nvec.ravel().tolist()
+                self.start = space.start.ravel().astype(np.int64)
             case _:
                 raise InputError(
                     f"its action space is {space}. Use a bounded Box, Discrete or MultiDiscrete"
                 )
         self.shape = space.shape or ()
-        self.width = sum(self.choices) or len(self.low)
+        self.width = spaces.flatdim(space)
         self._spans = [
             slice(end - options, end)
             for options, end in zip(self.choices, accumulate(self.choices), strict=True)
         ]
         self._options = np.array([option for count in self.choices for option in range(count)])
+
+    def check_trainable(self) -> None:
+        """Refuse a space in which a network could not choose."""
+        if not self.width:
+            raise InputError(f"its action space {self.space} is empty")
+        if isinstance(space := self.space, spaces.Box):
+            largest = max(float(abs(bound).max()) for bound in (self.low, self.high))
+            if largest > LARGEST_BOUND or largest == float(np.finfo(str(space.dtype)).max):
+                raise InputError(
+                    f"its action space {space} is unbounded in effect. Give it the bounds "
+                    "that its actions really have"
+                )
+
+    def matches(self, other: "Actions") -> bool:
+        """Whether both offer the same actions. Format 1 did not keep a discrete space's type."""
+        if not (self.choices and other.choices):
+            return self.space == other.space
+        alike = (self.choices, self.shape) == (other.choices, other.shape)
+        return alike and np.array_equal(self.start, other.start)
 
     def best(self, scores: np.ndarray) -> np.ndarray:
         """The one-hot action with the highest score in each choice."""

@@ -49,10 +49,14 @@ class Leaf(NamedTuple):
             raise InputError(f"{self.name} has shape {value.shape}, not {self.space.shape}")
         if isinstance(self.space, NUMBERS):
             return value.ravel()
-        whole = value.astype(self.space.dtype).reshape(self.space.shape)
-        if (whole != value).any() or whole not in self.space:
+        counts = self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec
+        counts, start = (np.ravel(x).astype(np.int64) for x in (counts, self.space.start))
+        whole = value.ravel().astype(np.int64)
+        if ((whole != value.ravel()) | (whole < start) | (whole >= start + counts)).any():
             raise InputError(f"{self.name} is {value}, which is outside {self.space}")
-        return np.asarray(spaces.flatten(self.space, whole))
+        one_hot = np.zeros(counts.sum(), np.uint8)
+        one_hot[counts.cumsum() - counts + whole - start] = 1
+        return one_hot
 
     @property
     def size(self) -> int:
