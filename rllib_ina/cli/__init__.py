@@ -1,1 +1,1 @@
-"""The command line: a thin layer on the Python API."""
+"""The command line. It parses and prints, and `rllib_ina.experiment` does the work."""

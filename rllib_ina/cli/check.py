@@ -11,8 +11,8 @@ STEPS = 50
 
 
 def run(options: Namespace) -> None:
-    source, sizes = factory_from(options), options.team or [None]
-    teams = check_sizes(source, sizes[0], sizes[1:], STEPS)
+    factory, sizes = factory_from(options), options.team or [None]
+    teams = check_sizes(factory, sizes[0], sizes[1:], STEPS)
     for team in teams:
         print(f"Size {team.size}: {len(team.agents)} agents")
         for role in team.roles:
@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
         if len(teams) > 1
         else ". Give two sizes in --team to check growth"
     )
-    print(f"{source.name} can train with {default_algorithm(teams[0])}{grows}.")
+    print(f"{factory.name} can train with {default_algorithm(teams[0])}{grows}.")
 
 
 def _lines(role: Role) -> list[str]:

@@ -4,26 +4,23 @@ import json
 from argparse import Namespace
 
 import torch
-from rich.console import Console
 
-from rllib_ina.cli.budgets import budget
-from rllib_ina.cli.display import score_table
-from rllib_ina.cli.environment import load_with_factory
-from rllib_ina.env.score import cast, newcomers, score, summary
+from rllib_ina.cli.display import Terminal
+from rllib_ina.cli.environment import environment_from
+from rllib_ina.experiment import evaluate
 
 
 def run(options: Namespace) -> None:
     torch.set_num_threads(1)
-    trained, source, size = load_with_factory(options)
-    team, play = cast(trained, source, size)
-    played = score(
-        source, size, team, play, options.episodes or budget(source.env).episodes, options.seed
-    )
-    row = {"size": team.size, "env_steps": trained.env_steps} | summary(
-        played, newcomers(trained, team)
+    figures = evaluate(
+        options.checkpoint,
+        size=options.team,
+        episodes=options.episodes,
+        seed=options.seed,
+        max_episode_steps=options.max_episode_steps,
+        **environment_from(options),
     )
     if options.json:
-        by_agent = dict(zip(map(str, team.agents), played.returns.mean(0).tolist(), strict=True))
-        print(json.dumps(row | {"agent_returns": by_agent}))
+        print(json.dumps(figures))
     else:
-        Console().print(score_table([row]))
+        Terminal().show_scores([figures], options.max_episode_steps)

@@ -4,11 +4,9 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from rllib_ina.cli import values
-from rllib_ina.cli.main import add_run_options, add_scoring_options
-from rllib_ina.cli.plan import make_plan
-from rllib_ina.cli.training import train
-from rllib_ina.errors import InputError
+from rllib_ina.cli import process, values
+from rllib_ina.cli.main import add_run_options, add_scoring_options, exit_status
+from rllib_ina.cli.train import train_and_show
 
 
 def run_example(methods: dict[str, Any], sizes: list[int], steps: list[int]) -> None:
@@ -20,10 +18,8 @@ def run_example(methods: dict[str, Any], sizes: list[int], steps: list[int]) -> 
     add_run_options(parser)
     add_scoring_options(parser)
     options = parser.parse_args()
-    config = methods[options.method].team(size=options.team[0])
+    options.steps = options.steps or (steps + steps[-1:] * len(options.team))[: len(options.team)]
+    process.configure()
+    config = methods[options.method]
     config.torch_compile_learner = config.torch_compile_worker = None  # the run's length decides
-    budget = options.steps or (steps + steps[-1:] * len(options.team))[: len(options.team)]
-    try:
-        sys.exit(train(make_plan(config, options.method, options.team, budget, options)))
-    except InputError as error:
-        parser.error(str(error))
+    sys.exit(exit_status(lambda: train_and_show(config, options.method, options)))

@@ -1,39 +1,36 @@
 """The `rllib-ina` command. Each subcommand's module loads only when it is called."""
 
-import gc
-import os
 import sys
 from argparse import ArgumentParser
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from rllib_ina.cli import values
+from rllib_ina.algorithms import ALGORITHMS
+from rllib_ina.cli import process, values
 from rllib_ina.errors import InputError
+from rllib_ina.spec.limits import MAX_EPISODE_STEPS, MAX_SEED, MAX_TEAM_SIZE
 
-ALGORITHMS = {
-    "maddpg-ina": "MADDPGINAConfig",
-    "maddpg": "MADDPGConfig",
-    "dyma-cl": "DyMACLConfig",
-    "team-dqn": "TeamDQNConfig",
-}
 ENV_HELP = 'a PettingZoo id such as ina/box_pushing-v0, or "module:callable"'
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
-    # "module:callable" must find the user's own files, here and in the workers of a local Ray.
-    sys.path.append(os.getcwd())
-    paths = dict.fromkeys([*os.environ.get("PYTHONPATH", "").split(os.pathsep), os.getcwd()])
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    os.environ.setdefault("RAY_ADDRESS", "local")  # join a cluster only when asked to
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    gc.set_threshold(100_000)  # Python's 700 spends a fifth of torch's and Ray's imports collecting
+    process.configure(getattr(options, "address", None))
+    return exit_status(lambda: import_module(f"rllib_ina.cli.{options.command}").run(options))
+
+
+def exit_status(command: Callable[[], int | None]) -> int:
+    """Run a command. What the user can mend gets a message in place of a traceback."""
     try:
-        return import_module(f"rllib_ina.cli.{options.command}").run(options) or 0
-    except (InputError, OSError) as error:
-        print(f"rllib-ina: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return command() or 0
+    except (InputError, OSError, MemoryError) as error:
+        cause = f"Out of memory. {error}" if isinstance(error, MemoryError) else error
+        print(f"rllib-ina: {cause}", *getattr(error, "__notes__", ()), file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
+        for note in getattr(stop, "__notes__", ()):
+            print(note)
         return 130
 
 
@@ -85,7 +82,7 @@ def parser() -> ArgumentParser:
 
     export = command("export", "write a team for deployment")
     export.add_argument(
-        "checkpoint", type=Path, help="a checkpoint, or a run's folder for its last team"
+        "checkpoint", type=Path, help="a checkpoint, or a run's folder for its newest team"
     )
     export.add_argument("--out", type=Path, required=True, metavar="DIR")
     export.add_argument("--onnx", action="store_true", help="write team.onnx too")
@@ -128,7 +125,12 @@ def add_environment_options(parser: ArgumentParser) -> None:
 
 def add_training_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--team", type=values.counts, metavar="N[,N…]", help="the team's sizes, in order")
+    add(
+        "--team",
+        type=values.counts,
+        metavar="N[,N…]",
+        help=f"the team's sizes in order, each at most {MAX_TEAM_SIZE:,}",
+    )
     add(
         "--steps",
         type=values.counts,
@@ -162,26 +164,48 @@ def add_scoring_options(parser: ArgumentParser) -> None:
         metavar="N",
         help="for each of those (default: 200 on ina/ tasks, else 20)",
     )
+    add_episode_limit(parser)
+
+
+def add_episode_limit(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-episode-steps",
+        type=values.count,
+        default=MAX_EPISODE_STEPS,
+        metavar="N",
+        help=f"end a scored or filmed episode after N steps (default: {MAX_EPISODE_STEPS:,})",
+    )
 
 
 def add_run_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "--seed", type=values.count_or_zero, help="default: drawn at random, and saved with the run"
+        "--seed",
+        type=values.count_or_zero,
+        help=f"at most {MAX_SEED:,} (default: drawn at random, and saved with the run)",
     )
     add("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
-    add("--from", dest="start", type=Path, metavar="CHECKPOINT", help="start from a saved team")
+    add(
+        "--from",
+        dest="start",
+        type=Path,
+        metavar="PATH",
+        help="start from a checkpoint, export or run",
+    )
     add("--resume", action="store_true", help="carry on the run in --out")
 
 
 def add_playing_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "checkpoint", type=Path, help="a checkpoint, an export, or a run's folder for its last team"
+        "checkpoint",
+        type=Path,
+        help="a checkpoint, an export, or a run's folder for its newest team",
     )
     add("--team", type=values.count, metavar="N", help="play another size")
     add("--seed", type=values.count_or_zero, default=0, help="of the episodes")
-    add("--env", help="default: the environment that it trained on")
+    add("--env", help="default: the environment that it trained on, if that is a registered id")
+    add_episode_limit(parser)
     add_environment_options(parser)
 
 

@@ -3,12 +3,11 @@
 from argparse import Namespace
 from typing import Any
 
-import rllib_ina
+from rllib_ina.cli.configs import make_config
+from rllib_ina.cli.display import Terminal
 from rllib_ina.cli.environment import default_algorithm, factory_from
-from rllib_ina.cli.main import ALGORITHMS
-from rllib_ina.cli.plan import Plan, make_plan
 from rllib_ina.env.describe import describe
-from rllib_ina.errors import InputError
+from rllib_ina.experiment import Plan
 
 RESOURCES = {
     "runners": "num_env_runners",
@@ -19,42 +18,40 @@ RESOURCES = {
 }
 
 
-def run(options: Namespace) -> int:
-    plan = plan_from(options)
-    from rllib_ina.cli.training import train
-    from rllib_ina.rllib.startup import start_ray
-
-    if options.address:
-        start_ray(options.address)
-    return train(plan)
-
-
-def plan_from(options: Namespace) -> Plan:
-    source = factory_from(options)
-    team = describe(source, options.team[0] if options.team else None)
+def run(options: Namespace) -> None:
+    factory = factory_from(options)
+    team = describe(factory, options.team[0] if options.team else None)
     algorithm = options.algo or default_algorithm(team)
+    flags = [(name, getattr(options, flag)) for flag, name in RESOURCES.items()]
+    assignments = [(name, x) for name, x in flags if x is not None] + options.set
+    config = make_config(algorithm, options.paper, factory, assignments)
+    if options.address:
+        from rllib_ina.rllib.startup import start_ray
 
-    config = getattr(rllib_ina, ALGORITHMS[algorithm])()
-    if options.paper:
-        config.paper()
-    config.environment(source.env, env_config=dict(source.env_config))
-    config.team(size_key=source.size_key, layout=source.layout, roles=source.roles)
-    config.torch_compile_learner = config.torch_compile_worker = None  # unless --set says
-    flags = {name: getattr(options, flag, None) for flag, name in RESOURCES.items()}
-    config.update_from_dict(
-        {name: x for name, x in flags.items() if x is not None} | _nested(options.set)
+        start_ray(options.address)
+    train_and_show(config, algorithm + "+paper" * options.paper, options)
+
+
+def train_and_show(config: Any, method: str, options: Namespace) -> None:
+    """`options` has --team, --steps, and the flags for runs and for scoring."""
+    plan = Plan(
+        config,
+        options.team,
+        options.steps,
+        seed=options.seed,
+        start=options.start,
+        method=method,
+        **scoring_from(options),
     )
-    if config.team_size is not None:
-        raise InputError("Give the team's size with --team, not --set.")
-    config.team(size=team.size if options.team else None)
-    method = algorithm + "+paper" * options.paper
-    return make_plan(config, method, options.team or [team.size], options.steps, options)
+    from rllib_ina.experiment import train
+
+    with Terminal() as terminal:
+        folder = train(plan, options.out, resume=options.resume, listener=terminal)
+    terminal.show_scores(list(folder.final_scores().values()), plan.max_episode_steps)
+    terminal.say(f"Checkpoints, logs and curve.png are in {folder.path}")
 
 
-def _nested(assignments: list[tuple[str, Any]]) -> dict[str, Any]:
-    """`replay_buffer_config.capacity=5000` sets one entry of a dict."""
-    settings: dict[str, Any] = {}
-    for key, value in assignments:
-        name, _, entry = key.replace("-", "_").partition(".")
-        settings[name] = settings.get(name, {}) | {entry: value} if entry else value
-    return settings
+def scoring_from(options: Namespace) -> dict[str, Any]:
+    """The arguments of a `Plan` that the user gave for scoring."""
+    names = ("episodes", "evals", "eval_episodes", "max_episode_steps")
+    return {name: x for name in names if (x := getattr(options, name)) is not None}

@@ -6,7 +6,11 @@ from argparse import ArgumentTypeError
 from typing import Any
 
 MULTIPLES = {"": 1, "k": 1_000, "m": 1_000_000}
-WORDS = {"true": True, "false": False, "none": None, "null": None}
+WORDS = {
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("none", "null")),
+}
 
 
 def count_or_zero(text: str) -> int:
@@ -32,7 +36,7 @@ def counts(text: str) -> list[int]:
 
 
 def assignment(text: str) -> tuple[str, Any]:
-    """KEY=VALUE, where the value is a Python or JSON literal, or else text."""
+    """KEY=VALUE, where the value is a Python literal, one of `WORDS`, or else text."""
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals):
         raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rllib_ina.cli.compare.estimates import Estimate, difference, estimate, interquartile_mean
-from rllib_ina.cli.compare.runs import Run, Study
+from rllib_ina.experiment.comparison.runs import Run, Study
+from rllib_ina.experiment.estimates import Estimate, difference, estimate, interquartile_mean
 
 
 class Timing(NamedTuple):
@@ -51,8 +51,8 @@ class Figures:
 
     @property
     def steps(self) -> int:
-        """The budget, which a run may pass by part of an iteration."""
-        return self.runs[0].plan["start_steps"] + sum(self.runs[0].plan["steps"])
+        """The budget, which a run may pass by part of a fragment."""
+        return self.runs[0].record.planned_bounds[-1]
 
 
 class Comparison(NamedTuple):

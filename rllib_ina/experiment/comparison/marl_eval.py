@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rllib_ina.cli.compare.runs import Run, Study
-from rllib_ina.cli.folder import Row
+from rllib_ina.experiment.comparison.runs import Run, Study
+from rllib_ina.experiment.record import Row
 
 
 def to_marl_eval(study: Study) -> dict[str, Any]:

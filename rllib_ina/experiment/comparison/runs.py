@@ -1,22 +1,21 @@
 """Finding finished runs, and grouping them into methods."""
 
-import json
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rllib_ina.cli.folder import Row, RunFolder
-from rllib_ina.cli.plots import has_grown
 from rllib_ina.errors import InputError
+from rllib_ina.experiment.folder import RECORD, Location, RunFolder
+from rllib_ina.experiment.record import Record, Row, differences
 from rllib_ina.inference import files
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """A finished run. Its figures are those of its last team."""
 
     folder: RunFolder
-    plan: Row
+    record: Record
     scores: list[Row]
     grown_at: int  # the lifetime step at which the last team was formed
     watched: dict[int, float]  # the scores on the way, by lifetime step
@@ -25,11 +24,11 @@ class Run:
 
     @property
     def size(self) -> int:
-        return self.plan["sizes"][-1]
+        return self.record.sizes[-1]
 
     @property
     def grew(self) -> bool:
-        return has_grown(self.plan)
+        return self.record.grew
 
     @property
     def first(self) -> float | None:
@@ -49,50 +48,77 @@ class Study:
     notes: list[str]  # on the runs that were left out
 
 
-def read_study(paths: list[Path]) -> Study:
-    groups: dict[tuple[str, str], dict[int, Run]] = defaultdict(dict)
-    notes, folders = [], _find(paths)
+def read_study(paths: Sequence[Location]) -> Study:
+    notes, runs, folders = [], [], _find(paths)
     env = _one_environment(folders)
     for folder in folders:
-        if (run := _read(folder)) is None:
+        if run := _read(folder):
+            runs.append(run)
+        else:
             notes.append(f"Left out {folder.path}, which has no final score for its last size.")
-            continue
-        seeds = groups[run.plan["method"], json.dumps(_traits(run), sort_keys=True)]
-        if (twin := seeds.setdefault(run.plan["seed"], run)) is not run:
-            notes.append(f"Left out {folder.path}, which repeats the seed of {twin.folder.path}.")
-    if not groups:
+    if not runs:
         raise InputError(" ".join(["There is no finished run to compare.", *notes]))
-    methods = [[seeds[seed] for seed in sorted(seeds)] for seeds in groups.values()]
-    firsts = [runs[0] for runs in methods]
-    return Study(env, {_name(runs[0], firsts): runs for runs in methods}, notes)
+    groups, methods, repeats = _groups(runs), {}, []
+    for group in groups:
+        seeds: dict[int, Run] = {}
+        for run in group:
+            if (twin := seeds.setdefault(run.record.seed, run)) is not run:
+                repeats.append(
+                    f"Left out {run.folder.path}, which repeats the seed of {twin.folder.path}."
+                )
+        name = _name(group[0], [other[0] for other in groups])
+        methods[name] = [seeds[seed] for seed in sorted(seeds)]
+    return Study(env, methods, repeats + notes)
 
 
-def _find(paths: list[Path]) -> list[RunFolder]:
+def _groups(runs: list[Run]) -> list[list[Run]]:
+    """Runs that differ only in their seeds.
+
+    An older record has fewer settings. Its run joins a group only where just one agrees with it.
+    """
+    groups: list[list[Run]] = []
+    for run in sorted(runs, key=lambda run: -len(_traits(run))):
+        own = _traits(run)
+        fitting = [
+            group
+            for group in groups
+            if group[0].record.method == run.record.method
+            and not any(differences(own, _traits(group[0])))
+        ]
+        equal = [group for group in fitting if _traits(group[0]) == own]
+        if equal or len(fitting) == 1:
+            (equal or fitting)[0].append(run)
+        else:
+            groups.append([run])
+    return sorted(groups, key=lambda group: min(map(runs.index, group)))
+
+
+def _find(paths: Sequence[Location]) -> list[RunFolder]:
     found: dict[Path, RunFolder] = {}
-    for path in paths:
+    for path in (Path(path).expanduser() for path in paths):
         if not path.is_dir():
             raise InputError(f"{path} is not a folder. Give one environment, or folders of runs.")
-        plans = [x for x in sorted(path.rglob("run.json")) if x.parent.name != files.STAGING]
-        if not plans:
+        records = [x for x in sorted(path.rglob(RECORD)) if x.parent.name != files.STAGING]
+        if not records:
             raise InputError(f"{path} holds no run: there is no run.json in it or below it.")
-        found |= {plan.parent.resolve(): RunFolder(plan.parent) for plan in plans}
+        found |= {file.parent.resolve(): RunFolder(file.parent) for file in records}
     return list(found.values())
 
 
 def _read(folder: RunFolder) -> Run | None:
-    plan, scores = folder.read_plan(), folder.rows("scores")
+    record, scores = folder.read_record(), folder.rows("scores")
     with files.reading(folder.path):
         scores = [row for row in scores if row["return_per_agent"] is not None]
         finals = {row["size"]: row for row in scores if row["final"]}
-        *earlier, size = plan["sizes"]
+        *earlier, size = record.sizes
         if size not in finals:
             return None
         watched = [row for row in scores if row["size"] == size and not row["final"]]
         return Run(
             folder,
-            plan,
+            record,
             scores,
-            grown_at=finals[earlier[-1]]["env_steps"] if earlier else plan["start_steps"],
+            grown_at=finals[earlier[-1]]["env_steps"] if earlier else record.start_steps,
             watched={row["env_steps"]: row["return_per_agent"] for row in watched},
             steps=finals[size]["env_steps"],
             final=finals[size]["return_per_agent"],
@@ -101,21 +127,22 @@ def _read(folder: RunFolder) -> Run | None:
 
 def _traits(run: Run) -> Row:
     """What tells apart runs that have one method's name."""
-    plan = run.plan
+    record = run.record
     return {
-        "team": ",".join(map(str, plan["sizes"])),
-        "steps": ",".join(map(str, plan["steps"])),
-        "start_steps": plan["start_steps"],
-        "algorithm": plan["algorithm"],
-        **plan["settings"],
+        "team": ",".join(map(str, record.sizes)),
+        "steps": ",".join(map(str, record.steps)),
+        "start_steps": record.start_steps,
+        "algorithm": record.algorithm,
+        **record.settings,
+        **{name: x for name, x in record.scoring.items() if name == "max_episode_steps"},
     }
 
 
 def _name(run: Run, others: list[Run]) -> str:
     """The method's name, and as much more as tells it from its namesakes."""
-    own, method = _traits(run), run.plan["method"]
-    namesakes = [_traits(other) for other in others if other.plan["method"] == method]
-    keys = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
+    own, method = _traits(run), run.record.method
+    namesakes = [_traits(other) for other in others if other.record.method == method]
+    keys = [key for key in own if any(other.get(key, own[key]) != own[key] for other in namesakes)]
     if all(other["steps"] == own["steps"] for other in namesakes if other["team"] == own["team"]):
         keys = [key for key in keys if key != "steps"]  # the sizes say enough
     return " ".join([method, *(f"{key}={own[key]}" for key in keys)])
@@ -133,7 +160,7 @@ def _one_environment(folders: list[RunFolder]) -> str:
 
 
 def _environment(folder: RunFolder) -> str:
-    with files.reading(folder.path / "run.json"):
-        plan = folder.read_plan()
-        arguments = [f"{key}={value!r}" for key, value in sorted(plan["env_config"].items())]
-        return plan["env"] + f" ({', '.join(arguments)})" * bool(arguments)
+    with files.reading(folder.path / RECORD):
+        record = folder.read_record()
+        arguments = [f"{key}={value!r}" for key, value in sorted(record.env_config.items())]
+        return record.env + f" ({', '.join(arguments)})" * bool(arguments)

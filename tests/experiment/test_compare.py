@@ -10,19 +10,20 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from rllib_ina.cli.compare import wording
-from rllib_ina.cli.compare.estimates import difference, estimate
-from rllib_ina.cli.compare.marl_eval import to_marl_eval
-from rllib_ina.cli.compare.runs import read_study
-from rllib_ina.cli.compare.statistics import compare
-from rllib_ina.cli.folder import RunFolder
 from rllib_ina.cli.main import main
-from rllib_ina.cli.plots import draw_curves, draw_run
 from rllib_ina.errors import InputError
+from rllib_ina.experiment.comparison import wording
+from rllib_ina.experiment.comparison.marl_eval import to_marl_eval
+from rllib_ina.experiment.comparison.runs import read_study
+from rllib_ina.experiment.comparison.statistics import compare
+from rllib_ina.experiment.estimates import difference, estimate
+from rllib_ina.experiment.folder import RunFolder
+from rllib_ina.experiment.plots import draw_curves, draw_run
+from rllib_ina.experiment.record import Record
 from rllib_ina.rllib.startup import start_ray
 
 
-def write_run(path, stages, *, seed=0, watched=True, start_steps=0, **plan):
+def write_run(path, stages, *, seed=0, watched=True, start_steps=0, **changes):
     """`stages` has each size's scores, 100 steps apart. The last is also its final score."""
     folder, steps = RunFolder(path), start_steps
     described = {
@@ -36,7 +37,8 @@ def write_run(path, stages, *, seed=0, watched=True, start_steps=0, **plan):
         "settings": {"gamma": 0.97},
         "start_steps": start_steps,
     }
-    folder.write_plan(described | plan)
+    record = Record(**described | changes)
+    folder.write_record(record)
     for stage, (size, scores) in enumerate(stages.items()):
         for number, score in enumerate(scores):
             steps += 100 * (number > 0)
@@ -47,6 +49,8 @@ def write_run(path, stages, *, seed=0, watched=True, start_steps=0, **plan):
             if watched:
                 folder.append("scores", row | {"final": False, "episodes": 20})
         folder.append("scores", row | {"final": True, "episodes": 100})
+        record.ends.append(steps)
+    folder.write_record(record)
     return folder
 
 
@@ -298,8 +302,8 @@ def test_training_through_tune_shows_a_failure_and_resumes(tmp_path, monkeypatch
     assert status == 0 and "Training 1 of 2 runs" in output and "Too few seeds" in output
     assert [file.stat().st_mtime_ns for file in kept] == written
     grown, scratch = (method.runs[0] for method in compared(tmp_path / "out").methods)
-    assert (grown.plan["sizes"], grown.steps, list(grown.watched)) == ([2, 4], 800, [400, 800])
-    assert (scratch.plan["sizes"], scratch.steps, scratch.plan["method"]) == ([4], 800, "scratch")
+    assert (grown.record.sizes, grown.steps, list(grown.watched)) == ([2, 4], 800, [400, 800])
+    assert (scratch.record.sizes, scratch.steps, scratch.record.method) == ([4], 800, "scratch")
     assert (grown.folder.path / "curve.png").exists() and (tmp_path / "out/report.html").exists()
 
     status, output = run("--set", "gamma=0.5")

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from rllib_ina.cli.compare.estimates import Estimate, estimate
-from rllib_ina.cli.compare.statistics import Comparison, Figures, Saving, Timing
+from rllib_ina.experiment.comparison.statistics import Comparison, Figures, Saving, Timing
+from rllib_ina.experiment.estimates import Estimate, estimate
 
 FEWEST_SEEDS = 3  # for any answer
 ENOUGH_SEEDS = 5  # for a plain yes or no
@@ -36,6 +36,9 @@ def cautions(comparisons: list[Comparison]) -> list[str]:
         "marked ≥ and ≤. A lower --threshold may time every seed.": any(
             method.timing and not method.timing.complete for method in methods
         ),
+        "Some scores include episodes that were cut off at --max-episode-steps.": any(
+            row.get("capped_share") for x in methods for run in x.runs for row in run.scores
+        ),
         "marl-eval needs as many seeds of each method, and these differ.": len(seeds) > 1,
     }
     return [caution for caution, applies in possible.items() if applies]
@@ -50,7 +53,7 @@ def table(comparison: Comparison) -> dict[str, list[str]]:
         return "+" * (value > 0) + score(value)
 
     rows: dict[str, Callable[[Figures], str | None]] = {
-        "Team": lambda x: ", ".join(map(str, x.runs[0].plan["sizes"])),
+        "Team": lambda x: ", ".join(map(str, x.runs[0].record.sizes)),
         "Seeds": lambda x: str(len(x.runs)),
         "Steps in a run": lambda x: _steps(x.steps),
         "Final score": lambda x: _cell(x.final, score),

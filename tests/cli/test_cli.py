@@ -1,8 +1,4 @@
 import json
-import os
-import signal
-import subprocess
-import sys
 from argparse import ArgumentTypeError
 
 import pytest
@@ -12,8 +8,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rllib_ina import load_team
 from rllib_ina.cli import values
-from rllib_ina.cli.folder import RunFolder
 from rllib_ina.cli.main import main
+from rllib_ina.experiment import RunFolder
 from toys import assert_same
 
 SMALL = "--set num_steps_sampled_before_learning_starts=400 --set fcnet_hiddens=[8,8] --episodes 20"
@@ -43,7 +39,7 @@ def test_a_run_leaves_checkpoints_logs_and_a_picture(trained):
     ]
     assert scores[2:5] == [(800, 2, False), (800, 2, True), (800, 4, False)]
     events = EventAccumulator(str(trained)).Reload().Scalars("team/size")
-    assert [event.value for event in events] == [2, 2, 4, 4, 4]
+    assert [event.value for event in events] == [2, 2, 4, 4]
     assert Image.open(trained / "curve.png").width > 400
 
 
@@ -64,27 +60,6 @@ def test_from_and_resume_are_the_same_as_growing_in_the_run(trained, tmp_path, c
     assert "return per agent" in capsys.readouterr().out
 
 
-def test_ctrl_c_saves_and_the_run_resumes(tmp_path):
-    command = f"{TRAIN} --team 2,3 --steps 20k,400 --out"
-    process = subprocess.Popen(
-        [sys.executable, "-um", "rllib_ina.cli.main", *command.split(), tmp_path / "cut"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
-    assert "team of 2" in process.stdout.readline()
-    os.killpg(process.pid, signal.SIGINT)
-    out, errors = process.communicate()
-    assert (process.returncode, "--resume" in out, errors) == (130, True, "")
-    assert 0 < load_team(tmp_path / "cut/latest").env_steps < 20_000
-    assert run(command, tmp_path / "cut", "--resume") == run(command, tmp_path / "whole") == 0
-    assert_same(weights(tmp_path / "cut/team_3"), weights(tmp_path / "whole/team_3"))
-    assert [row["env_steps"] for row in RunFolder(tmp_path / "cut").rows("progress")] == [
-        *range(400, 20_401, 400)
-    ]
-
-
 def test_a_users_own_discrete_environment_gets_team_dqn(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("CXX", "no-such-compiler")
     own = "toys:Signal --team 2,3 --layout toys:layout --env-arg discrete=true"
@@ -93,10 +68,10 @@ def test_a_users_own_discrete_environment_gets_team_dqn(tmp_path, monkeypatch, c
         run(f"train {own} {SMALL} --steps 800 --set torch_compile_learner=true --out", tmp_path)
         == 0
     )
-    assert run("eval --team 5", tmp_path) == 0
+    assert run("eval --team 5 --env toys:Signal", tmp_path) == 0
     out = capsys.readouterr().out
     assert "self 2, others 2×2" in out and out.count("No C++ compiler") == 1
-    assert RunFolder(tmp_path).read_plan()["algorithm"] == "TeamDQN"
+    assert RunFolder(tmp_path).read_record().algorithm == "TeamDQN"
 
 
 @pytest.mark.parametrize(

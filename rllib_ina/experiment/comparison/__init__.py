@@ -1,0 +1,1 @@
+"""Training methods over seeds, and answering from their runs whether growing paid."""

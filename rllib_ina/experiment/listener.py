@@ -1,0 +1,13 @@
+"""How an experiment reports while it runs."""
+
+
+class Listener:
+    """This one stays silent. Subclass it to show progress."""
+
+    def say(self, text: str) -> None:
+        """A line for the user."""
+
+    def advance(
+        self, done: int, total: int, size: int | None = None, recent_return: float | None = None
+    ) -> None:
+        """`done` of `total` environment steps are trained. A single run also gives its team."""

@@ -1,0 +1,106 @@
+"""What a staged run is to do."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from rllib_ina.algorithms import ALGORITHMS
+from rllib_ina.errors import InputError
+from rllib_ina.experiment.budgets import budget
+from rllib_ina.experiment.folder import Location
+from rllib_ina.spec.limits import MAX_EPISODE_STEPS, MAX_SEED, check_team_size
+from rllib_ina.spec.stages import whole
+from rllib_ina.spec.team import Team
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Train each of `sizes` for its `steps`. What is left as None takes the task's default."""
+
+    config: Any  # a TeamConfig, which the run copies
+    sizes: Sequence[int] | None = None
+    steps: int | Sequence[int] | None = None
+    _: KW_ONLY
+    seed: int | None = None
+    start: Location | None = None  # a checkpoint, export or run to start from
+    method: str | None = None  # its name in comparisons
+    episodes: int | None = None  # that score each size at its end
+    evals: int = 0  # scorings within a stage, besides one at its start
+    eval_episodes: int | None = None
+    max_episode_steps: int = MAX_EPISODE_STEPS  # scoring ends an episode here
+
+    def __post_init__(self) -> None:
+        for size in self.sizes or ():
+            check_team_size(whole(size, "A team's size"))
+        if self.sizes and len(set(self.sizes)) < len(self.sizes):
+            raise InputError(
+                "A size can stand only once in --team. "
+                "To return to one, start a new run with --from."
+            )
+        if self.config.growth_schedule:
+            raise InputError("--team and --steps are the schedule here: leave growth_schedule out.")
+        for seed in (self.seed, self.config.seed):
+            check_seed(seed or 0)
+        whole(self.evals, "evals", 0)
+        self.scoring()
+        self.stage_steps()
+
+    @property
+    def algorithm(self) -> str:
+        """The name in the registry, or else that of the class."""
+        kind = self.config.algo_class
+        names = {entry.path: name for name, entry in ALGORITHMS.items()}
+        return names.get(f"{kind.__module__}:{kind.__name__}", kind.__name__)
+
+    def stage_steps(self, grown: bool = False) -> list[int]:
+        """The steps of each stage. `grown` says that the run starts from a trained team."""
+        stages = len(self.sizes or [None])
+        if self.steps is None:
+            return budget(self.config.env, self.algorithm).steps(stages, grown or bool(self.start))
+        given = self.steps if isinstance(self.steps, Sequence) else [self.steps]
+        if len(given) not in (1, stages):
+            raise InputError(
+                f"--steps has {len(given)} values for {stages} team sizes: give one, or one each."
+            )
+        return [whole(steps, "steps") for steps in given] * (stages // len(given))
+
+    def scoring(self) -> dict[str, int]:
+        default = budget(self.config.env)
+        return {
+            "episodes": whole(self.episodes or default.episodes, "episodes"),
+            "evals": int(self.evals),
+            "eval_episodes": whole(self.eval_episodes or default.eval_episodes, "eval_episodes"),
+            "max_episode_steps": whole(self.max_episode_steps, "max_episode_steps"),
+        }
+
+    def first_config(self) -> Any:
+        """A checked copy of the config, at the first size."""
+        config = self.config.copy(copy_frozen=False)
+        if self.sizes:
+            config.team(size=self.sizes[0])
+        if self.seed is not None:
+            config.debugging(seed=self.seed)
+        config.validate()
+        return config
+
+    def teams(self) -> list[Team]:
+        """The team of each stage, once it is known that each can train and grow into the next."""
+        from rllib_ina.env.check import check_sizes
+        from rllib_ina.rllib.growth import factory_of
+
+        config = self.first_config()
+        teams = check_sizes(factory_of(config), config.team_size, (self.sizes or [])[1:])
+        config.check_teams(teams)
+        return teams
+
+    def from_scratch(self) -> "Plan":
+        """The baseline: the last size alone, for the steps and scorings of all the stages."""
+        if not self.sizes or len(self.sizes) < 2:
+            raise InputError("To compare growing with scratch, give two sizes or more: --team 2,4.")
+        steps, evals = sum(self.stage_steps()), self.evals * len(self.sizes)
+        return replace(self, sizes=self.sizes[-1:], steps=steps, evals=evals, start=None)
+
+
+def check_seed(seed: int) -> None:
+    if whole(seed, "The seed", 0) > MAX_SEED:
+        raise InputError(f"The seed is {seed}, and the limit is {MAX_SEED:,}.")

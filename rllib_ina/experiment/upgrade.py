@@ -1,0 +1,33 @@
+"""Reading the run folders of format 1, whose record says nothing of the run's progress."""
+
+from pathlib import Path
+
+from rllib_ina.experiment.record import LATEST, Record, Row, team_name
+from rllib_ina.inference import files
+
+INTERNAL = ("rule", "critic")  # recorded as settings, though they follow from the algorithm
+
+
+def from_format_1(saved: Row, path: Path, logged: list[Row]) -> Record:
+    """The record, with the progress that the checkpoints and the `logged` rows show."""
+    settings = {name: x for name, x in saved["settings"].items() if name not in INTERNAL}
+    record = Record(**saved | {"settings": settings})
+    finals = {row["size"]: row["env_steps"] for row in logged if row.get("final")}
+    reached = {row["size"] for row in logged}
+    for stage, size in enumerate(record.sizes):
+        # The final score was logged before the save, and the curve drawn after the last save.
+        went_on = reached & {*record.sizes[stage + 1 :]} or (path / "curve.png").exists()
+        if size not in finals or not (went_on or _is_checkpoint(path / team_name(size))):
+            break
+        record.ends.append(finals[size])
+    record.newest = record.last_finished
+    if _is_checkpoint(path / LATEST):
+        env_steps = files.read_description(path / LATEST)["env_steps"]
+        if not record.ends or env_steps > record.ends[-1]:
+            record.newest = LATEST
+    return record
+
+
+def _is_checkpoint(folder: Path) -> bool:
+    """An export, which a user may have written here, has no training state."""
+    return all((folder / name).is_file() for name in ("team.json", "algorithm_state.pkl"))
