@@ -4,13 +4,9 @@
 """
 
 import json
-import os
-import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import chdir
-from importlib.metadata import entry_points
 
 import numpy as np
 import pytest
@@ -88,22 +84,6 @@ def restore(request, build):
 
 
 one_way = pytest.mark.parametrize("restore", ["from_checkpoint"], indirect=True)
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs `rllib-ina` in this process, in `tmp_path`, and returns what it printed."""
-    [script] = entry_points(group="console_scripts", name="rllib-ina")
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"])
-
-    def command(line):
-        capsys.readouterr()
-        with chdir(tmp_path):
-            assert script.load()(shlex.split(line)) == 0, capsys.readouterr().err
-        return capsys.readouterr().out
-
-    return command
 
 
 def rows(run, log):
@@ -233,10 +213,14 @@ def test_rllib_reads_a_module_in_a_growable_checkpoint():
 
 
 @pytest.mark.parametrize("name", FINISHED)
-def test_a_finished_run_scores_the_same(name, command, tmp_path):
-    copy_of(f"runs/{name}", tmp_path)
-    scored = json.loads(command(f"eval runs/{name} --episodes 4 --json"))
-    assert_close(scored, read_record(name)["eval"])
+def test_a_finished_run_plays_and_scores_the_same(name, command, tmp_path):
+    run, record = copy_of(f"runs/{name}", tmp_path), read_record(name)
+    assert_plays(load_team(run / "team_5"), record["played"])
+    old, new = record["eval"], json.loads(command(f"eval runs/{name} --episodes 2000 --json"))
+    assert new.keys() >= old.keys()
+    assert (new["size"], new["env_steps"], new["episodes"]) == (5, 64, 2000)
+    # A release may draw other episodes to score on.
+    assert abs(new["return_per_agent"] - old["return_per_agent"]) < 5 * old["standard_error"]
 
 
 @pytest.mark.parametrize("name", FINISHED)
