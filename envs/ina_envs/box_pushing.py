@@ -31,7 +31,7 @@ MAX_SPEED = 1.2
 DT = 0.1
 
 STATE_NAMES = ("agent_positions", "agent_velocities", "box_position", "box_velocity", "goal")
-State = tuple[Doubles, Doubles, Doubles, Doubles, Doubles]  # each indexed first by world
+State = tuple[Doubles, Doubles, Doubles, Doubles, Doubles]  # each indexed first by env
 
 
 class BoxPushingEnv(TaskEnv):
@@ -49,79 +49,79 @@ class BoxPushingEnv(TaskEnv):
 
 
 class BoxPushing(Batch):
-    """A batch of box-pushing worlds."""
+    """A batch of box-pushing environments."""
 
-    def __init__(self, num_worlds: int, n_agents: int, max_cycles: int) -> None:
+    def __init__(self, num_envs: int, n_agents: int, max_cycles: int) -> None:
         n_agents = check_integer("n_agents", n_agents, 1)
         observation_space = Box(-np.inf, np.inf, (4 + 2 * n_agents,))
-        super().__init__(num_worlds, n_agents, max_cycles, observation_space, Box(-1, 1, (2,)))
-        self.agent_positions = np.zeros((num_worlds, n_agents, 2))
-        self.agent_velocities = np.zeros((num_worlds, n_agents, 2))
-        self.box_position = np.zeros((num_worlds, 2))
-        self.box_velocity = np.zeros((num_worlds, 2))
-        self.goal = np.zeros((num_worlds, 2))
+        super().__init__(num_envs, n_agents, max_cycles, observation_space, Box(-1, 1, (2,)))
+        self.agent_positions = np.zeros((num_envs, n_agents, 2))
+        self.agent_velocities = np.zeros((num_envs, n_agents, 2))
+        self.box_position = np.zeros((num_envs, 2))
+        self.box_velocity = np.zeros((num_envs, 2))
+        self.goal = np.zeros((num_envs, 2))
         self._state = tuple(getattr(self, name) for name in STATE_NAMES)
 
-    def draw(self, world: int, agent_colours: Sequence[Colour]) -> Canvas:
+    def draw(self, env: int, agent_colours: Sequence[Colour]) -> Canvas:
         canvas = Canvas(-1, 1)
-        canvas.disc(self.box_position[world], BOX_RADIUS, SOLID)
+        canvas.disc(self.box_position[env], BOX_RADIUS, SOLID)
         for radius, colour in ((0.06, TARGET), (0.042, PAPER), (0.024, TARGET)):
-            canvas.disc(self.goal[world], radius, colour, outline=colour)
-        canvas.disc(self.box_position[world], 0.012, INK)
-        for position, colour in zip(self.agent_positions[world], agent_colours, strict=True):
+            canvas.disc(self.goal[env], radius, colour, outline=colour)
+        canvas.disc(self.box_position[env], 0.012, INK)
+        for position, colour in zip(self.agent_positions[env], agent_colours, strict=True):
             canvas.disc(position, AGENT_RADIUS, colour)
         return canvas
 
-    def _state_of(self, world: int) -> dict[str, Doubles]:
-        return {name: getattr(self, name)[world] for name in STATE_NAMES}
+    def _state_of(self, env: int) -> dict[str, Doubles]:
+        return {name: getattr(self, name)[env] for name in STATE_NAMES}
 
-    def _scatter(self, worlds: Ints) -> None:
-        _scatter(self._state, self.streams, worlds)
+    def _scatter(self, envs: Ints) -> None:
+        _scatter(self._state, self.streams, envs)
 
-    def _observe(self, worlds: Ints) -> Floats:
-        return _observe(self._state, worlds)
+    def _observe(self, envs: Ints) -> Floats:
+        return _observe(self._state, envs)
 
     def _advance(self, actions: Floats) -> tuple[Floats, Floats, Bools]:
         return _advance(self._state, actions)
 
 
 @njit(cache=True)
-def _scatter(state: State, streams: Streams, worlds: Ints) -> None:
+def _scatter(state: State, streams: Streams, envs: Ints) -> None:
     positions, velocities, box, box_velocity, goal = state
-    for world in worlds:
-        stream = streams[world]
-        velocities[world] = 0.0
-        box_velocity[world] = 0.0
+    for env in envs:
+        stream = streams[env]
+        velocities[env] = 0.0
+        box_velocity[env] = 0.0
         # The goal and the box come first, so that a seed places them alike for every team size.
-        for point in (goal[world], box[world]):
+        for point in (goal[env], box[env]):
             point[0], point[1] = uniform(stream, -0.7, 0.7), uniform(stream, -0.7, 0.7)
-        for point in positions[world]:
-            point[:] = box[world]
-            while _length(point[0] - box[world, 0], point[1] - box[world, 1]) <= CONTACT:
+        for point in positions[env]:
+            point[:] = box[env]
+            while _length(point[0] - box[env, 0], point[1] - box[env, 1]) <= CONTACT:
                 point[0], point[1] = uniform(stream, -0.97, 0.97), uniform(stream, -0.97, 0.97)
 
 
 @njit(cache=True)
 def _advance(state: State, actions: Floats) -> tuple[Floats, Floats, Bools]:
     positions, velocities, box, box_velocity, goal = state
-    num_worlds = len(positions)
+    num_envs = len(positions)
     _move_agents(positions, velocities, actions)
     # The authors observe and reward before they resolve contacts.
-    observations = _observe(state, np.arange(num_worlds))
+    observations = _observe(state, np.arange(num_envs))
     rewards = _reward(positions, box, goal)
     _push_box(positions, velocities, box, box_velocity)
     _bounce(positions.ravel(), velocities.ravel(), AGENT_RADIUS, 1 - 0.8 * AGENT_RADIUS)
     _bounce(box.ravel(), box_velocity.ravel(), BOX_RADIUS, 1 - BOX_RADIUS)
-    return observations, rewards, np.zeros(num_worlds, np.bool_)
+    return observations, rewards, np.zeros(num_envs, np.bool_)
 
 
 @njit(cache=True)
 def _move_agents(positions: Doubles, velocities: Doubles, actions: Floats) -> None:
-    for world in range(len(positions)):
-        p, v = positions[world], velocities[world]
+    for env in range(len(positions)):
+        p, v = positions[env], velocities[env]
         for agent in range(len(p)):
-            force_x = THRUST * min(max(actions[world, agent, 0], -1.0), 1.0)
-            force_y = THRUST * min(max(actions[world, agent, 1], -1.0), 1.0)
+            force_x = THRUST * min(max(actions[env, agent, 0], -1.0), 1.0)
+            force_y = THRUST * min(max(actions[env, agent, 1], -1.0), 1.0)
             for other in range(len(p)):
                 dx, dy = p[agent, 0] - p[other, 0], p[agent, 1] - p[other, 1]
                 distance = _length(dx, dy)
@@ -137,19 +137,19 @@ def _move_agents(positions: Doubles, velocities: Doubles, actions: Floats) -> No
 
 
 @njit(cache=True)
-def _observe(state: State, worlds: Ints) -> Floats:
+def _observe(state: State, envs: Ints) -> Floats:
     positions, velocities, box, _, goal = state
     n_agents = positions.shape[1]
-    observations = np.empty((len(worlds), n_agents, 4 + 2 * n_agents), np.float32)
-    for row, world in enumerate(worlds):
+    observations = np.empty((len(envs), n_agents, 4 + 2 * n_agents), np.float32)
+    for row, env in enumerate(envs):
         for agent in range(n_agents):
             for axis in range(2):
-                own = positions[world, agent, axis]
-                observations[row, agent, axis] = velocities[world, agent, axis]
-                observations[row, agent, 2 + axis] = goal[world, axis] - own
-                observations[row, agent, 4 + axis] = box[world, axis] - own
+                own = positions[env, agent, axis]
+                observations[row, agent, axis] = velocities[env, agent, axis]
+                observations[row, agent, 2 + axis] = goal[env, axis] - own
+                observations[row, agent, 4 + axis] = box[env, axis] - own
                 for slot in range(n_agents - 1):
-                    teammate = positions[world, slot + (slot >= agent), axis]
+                    teammate = positions[env, slot + (slot >= agent), axis]
                     observations[row, agent, 6 + 2 * slot + axis] = teammate - own
     return observations
 
@@ -157,9 +157,9 @@ def _observe(state: State, worlds: Ints) -> Floats:
 @njit(cache=True)
 def _reward(positions: Doubles, box: Doubles, goal: Doubles) -> Floats:
     rewards = np.empty(positions.shape[:2], np.float32)
-    for world in range(len(positions)):
-        p, box_x, box_y = positions[world], box[world, 0], box[world, 1]
-        shared = -0.1 - 2 * _length(box_x - goal[world, 0], box_y - goal[world, 1])
+    for env in range(len(positions)):
+        p, box_x, box_y = positions[env], box[env, 0], box[env, 1]
+        shared = -0.1 - 2 * _length(box_x - goal[env, 0], box_y - goal[env, 1])
         for agent in range(len(p)):
             x, y = p[agent, 0], p[agent, 1]
             collisions = 0
@@ -168,17 +168,17 @@ def _reward(positions: Doubles, box: Doubles, goal: Doubles) -> Floats:
                 collisions += close and other != agent
             outside = max(abs(x), abs(y)) > 1
             touching = _length(x - box_x, y - box_y) < CONTACT
-            rewards[world, agent] = shared + 0.1 * (touching - collisions - outside)
+            rewards[env, agent] = shared + 0.1 * (touching - collisions - outside)
     return rewards
 
 
 @njit(cache=True)
 def _push_box(positions: Doubles, velocities: Doubles, box: Doubles, box_velocity: Doubles) -> None:
-    for world in range(len(positions)):
-        p, v = positions[world], velocities[world]
+    for env in range(len(positions)):
+        p, v = positions[env], velocities[env]
         force_x, force_y, pushers = 0.0, 0.0, 0
         for agent in range(len(p)):
-            dx, dy = p[agent, 0] - box[world, 0], p[agent, 1] - box[world, 1]
+            dx, dy = p[agent, 0] - box[env, 0], p[agent, 1] - box[env, 1]
             distance = _length(dx, dy)
             if distance > CONTACT:
                 continue
@@ -190,12 +190,12 @@ def _push_box(positions: Doubles, velocities: Doubles, box: Doubles, box_velocit
             outwards = v[agent, 0] * normal_x + v[agent, 1] * normal_y
             for axis, normal in enumerate((normal_x, normal_y)):
                 v[agent, axis] -= 2 * outwards * normal
-                p[agent, axis] = box[world, axis] + CONTACT * normal
+                p[agent, axis] = box[env, axis] + CONTACT * normal
         if pushers == len(p):
             for axis, force in enumerate((force_x, force_y)):
-                speed = DAMPING * box_velocity[world, axis] + force / BOX_MASS * DT
-                box_velocity[world, axis] = speed
-                box[world, axis] += speed * DT
+                speed = DAMPING * box_velocity[env, axis] + force / BOX_MASS * DT
+                box_velocity[env, axis] = speed
+                box[env, axis] += speed * DT
 
 
 @njit(cache=True)

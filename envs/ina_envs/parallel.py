@@ -1,4 +1,4 @@
-"""The PettingZoo face of a task: a batch of one world."""
+"""A task's PettingZoo interface, over a batch of one environment."""
 
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
@@ -17,7 +17,7 @@ Infos = dict[str, dict[str, Any]]
 
 
 class TaskEnv(ParallelEnv[str, Floats, Any]):  # type: ignore[misc, unused-ignore]
-    """One world of a task. Agents whose ids are in `newcomers` are drawn in their own colour."""
+    """One environment. Agents whose ids are in `newcomers` are drawn in their own colour."""
 
     def __init__(
         self, name: str, make_batch: Callable[[int], Batch], render_mode: str | None, fps: int = 10
@@ -29,7 +29,7 @@ class TaskEnv(ParallelEnv[str, Floats, Any]):  # type: ignore[misc, unused-ignor
         self._make_batch = make_batch
         self._batch = batch = make_batch(1)
         self._generator = np.random.default_rng()
-        self._has_world = False
+        self._has_reset = False
         self.max_cycles = batch.max_cycles
         self.agents: list[str] = []
         self.possible_agents = ids = [f"agent_{index}" for index in range(batch.n_agents)]
@@ -37,7 +37,7 @@ class TaskEnv(ParallelEnv[str, Floats, Any]):  # type: ignore[misc, unused-ignor
         self.action_spaces = {agent: deepcopy(batch.action_space) for agent in ids}
 
     def batched(self, num_worlds: int) -> Batch:
-        """Return a new batch of worlds with this environment's settings."""
+        """Return a new batch of environments with this one's settings."""
         return self._make_batch(num_worlds)
 
     def observation_space(self, agent: str) -> Any:
@@ -59,7 +59,7 @@ class TaskEnv(ParallelEnv[str, Floats, Any]):  # type: ignore[misc, unused-ignor
         if options and "state" in options:
             observations = self._batch.restore(0, options["state"])
         self.agents = list(self.possible_agents)
-        self._has_world = True
+        self._has_reset = True
         return dict(zip(self.agents, observations, strict=True)), {id_: {} for id_ in self.agents}
 
     def step(
@@ -80,10 +80,10 @@ class TaskEnv(ParallelEnv[str, Floats, Any]):  # type: ignore[misc, unused-ignor
         )
 
     def render(self) -> NDArray[np.uint8] | None:
-        """Return a picture of the world, or None without a `render_mode`."""
+        """Return a picture of the environment, or None without a `render_mode`."""
         if self.render_mode is None:
             return None
-        if not self._has_world:
+        if not self._has_reset:
             raise RuntimeError("there is nothing to draw: call reset() before render()")
         colours = [NEWCOMER if id_ in self.newcomers else AGENT for id_ in self.possible_agents]
         return self._batch.draw(0, colours).to_array()

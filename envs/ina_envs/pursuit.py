@@ -48,11 +48,11 @@ class PursuitEnv(TaskEnv):
 
 
 class Pursuit(Batch):
-    """A batch of pursuit worlds."""
+    """A batch of pursuit environments."""
 
     def __init__(
         self,
-        num_worlds: int,
+        num_envs: int,
         n_agents: int,
         max_cycles: int = 50,
         grid_size: int = 5,
@@ -64,11 +64,11 @@ class Pursuit(Batch):
         check_choice("encoding", encoding, tuple(ENCODINGS))
         self._encoding = planes, values = ENCODINGS[encoding]
         observation_space = Box(0, max(values), ((max(planes) + 1) * size**2,))
-        super().__init__(num_worlds, n_agents, max_cycles, observation_space, Discrete(len(MOVES)))
-        self.agent_cells = np.zeros((num_worlds, n_agents), np.int64)
+        super().__init__(num_envs, n_agents, max_cycles, observation_space, Discrete(len(MOVES)))
+        self.agent_cells = np.zeros((num_envs, n_agents), np.int64)
         self.prey = (size // 2) * (size + 1)
-        places = np.indices((size, size)).reshape(2, -1).T
-        self.destinations = (places[:, None] + MOVES) % size @ (size, 1)  # [cell, action]
+        coordinates = np.indices((size, size)).reshape(2, -1).T
+        self.destinations = (coordinates[:, None] + MOVES) % size @ (size, 1)  # [cell, action]
         self._prey_distances = self.distances_to(self.prey)
 
     def distances_to(self, cell: int) -> Ints:
@@ -78,7 +78,7 @@ class Pursuit(Batch):
         distances: Ints = np.minimum(gaps, size - gaps).sum(axis=1)
         return distances
 
-    def restore(self, world: int, state: Mapping[str, ArrayLike]) -> Floats:
+    def restore(self, env: int, state: Mapping[str, ArrayLike]) -> Floats:
         cells = np.ravel(state.get("agent_cells", [])).tolist()
         free = set(range(self.grid_size**2)) - {self.prey}
         if len(free.intersection(cells)) != len(cells):
@@ -86,29 +86,29 @@ class Pursuit(Batch):
                 f"state 'agent_cells' must be distinct cells from 0 to {self.grid_size**2 - 1} "
                 f"other than the prey's, {self.prey}, not {cells}"
             )
-        return super().restore(world, state)
+        return super().restore(env, state)
 
-    def draw(self, world: int, agent_colours: Sequence[Colour]) -> Canvas:
+    def draw(self, env: int, agent_colours: Sequence[Colour]) -> Canvas:
         size = self.grid_size
         canvas = Canvas(0, size)
         for edge in range(1, size):
             canvas.line((edge, 0), (edge, size), SOLID)
             canvas.line((0, edge), (size, edge), SOLID)
-        cells = [self.prey, *self.agent_cells[world]]
+        cells = [self.prey, *self.agent_cells[env]]
         for cell, colour in zip(cells, [TARGET, *agent_colours], strict=True):
             row, column = divmod(cell, size)
             radius = 0.22 if cell == self.prey else 0.34
             canvas.disc((column + 0.5, size - row - 0.5), radius, colour)
         return canvas
 
-    def _state_of(self, world: int) -> dict[str, Ints]:
-        return {"agent_cells": self.agent_cells[world]}
+    def _state_of(self, env: int) -> dict[str, Ints]:
+        return {"agent_cells": self.agent_cells[env]}
 
-    def _scatter(self, worlds: Ints) -> None:
-        _scatter(self.agent_cells, self._prey_distances, self.streams, worlds)
+    def _scatter(self, envs: Ints) -> None:
+        _scatter(self.agent_cells, self._prey_distances, self.streams, envs)
 
-    def _observe(self, worlds: Ints) -> Floats:
-        return _observe(self.agent_cells[worlds], self.prey, self.grid_size**2, *self._encoding)
+    def _observe(self, envs: Ints) -> Floats:
+        return _observe(self.agent_cells[envs], self.prey, self.grid_size**2, *self._encoding)
 
     def _advance(self, actions: Ints) -> tuple[Floats, Floats, Bools]:
         cells = self.agent_cells
@@ -117,13 +117,13 @@ class Pursuit(Batch):
 
 
 @njit(cache=True)
-def _scatter(agent_cells: Ints, prey_distances: Ints, streams: Streams, worlds: Ints) -> None:
-    for world in worlds:
-        cells = agent_cells[world]
+def _scatter(agent_cells: Ints, prey_distances: Ints, streams: Streams, envs: Ints) -> None:
+    for env in envs:
+        cells = agent_cells[env]
         while True:
             placed = 0
             while placed < len(cells):
-                cells[placed] = int(uniform(streams[world], 0.0, len(prey_distances)))
+                cells[placed] = int(uniform(streams[env], 0.0, len(prey_distances)))
                 placed += _is_free(cells[placed], cells[:placed], prey_distances)
             if not _is_captured(cells, prey_distances):
                 break
@@ -135,30 +135,30 @@ def _move(
 ) -> tuple[Floats, Bools]:
     rewards = np.empty(actions.shape, np.float32)
     captured = np.empty(len(actions), np.bool_)
-    for world, cells in enumerate(agent_cells):
+    for env, cells in enumerate(agent_cells):
         for agent in range(len(cells)):
-            destination = destinations[cells[agent], actions[world, agent]]
+            destination = destinations[cells[agent], actions[env, agent]]
             if destination == cells[agent] or _is_free(destination, cells, prey_distances):
                 cells[agent] = destination
-                rewards[world, agent] = -prey_distances[destination]
+                rewards[env, agent] = -prey_distances[destination]
             else:
-                rewards[world, agent] = FAILED_MOVE_REWARD
-        captured[world] = _is_captured(cells, prey_distances)
-        if captured[world]:
-            rewards[world] += CAPTURE_REWARD
+                rewards[env, agent] = FAILED_MOVE_REWARD
+        captured[env] = _is_captured(cells, prey_distances)
+        if captured[env]:
+            rewards[env] += CAPTURE_REWARD
     return rewards, captured
 
 
 @njit(cache=True)
 def _observe(agent_cells: Ints, prey: int, area: int, planes: Triple, values: Triple) -> Floats:
-    num_worlds, n_agents = agent_cells.shape
-    observations = np.zeros((num_worlds, n_agents, (max(planes) + 1) * area), np.float32)
-    for world, cells in enumerate(agent_cells):
+    num_envs, n_agents = agent_cells.shape
+    observations = np.zeros((num_envs, n_agents, (max(planes) + 1) * area), np.float32)
+    for env, cells in enumerate(agent_cells):
         for agent in range(n_agents):
             for other, cell in enumerate(cells):
                 kind = 0 if other == agent else 1
-                observations[world, agent, planes[kind] * area + cell] = values[kind]
-            observations[world, agent, planes[2] * area + prey] = values[2]
+                observations[env, agent, planes[kind] * area + cell] = values[kind]
+            observations[env, agent, planes[2] * area + prey] = values[2]
     return observations
 
 

@@ -1,6 +1,6 @@
 """SplitMix64 (Steele, Lea and Flood, 2014): a random generator whose state is one integer.
 
-Each world carries its own, so an episode does not depend on the other worlds of its batch.
+Each environment carries its own, so an episode does not depend on the rest of its batch.
 """
 
 import numpy as np

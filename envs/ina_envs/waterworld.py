@@ -1,7 +1,7 @@
 """Waterworld: agents sense by rays, catch drifting food in pairs, and avoid poison.
 
 The sensors and rewards are those of Liu et al. (2022), after Gupta et al. (2017).
-A world's bodies are stored in one array: the food, then the poison, then the agents.
+An environment's bodies are stored in one array: the food, then the poison, then the agents.
 """
 
 import math
@@ -58,66 +58,66 @@ class WaterworldEnv(TaskEnv):
 class Waterworld(Batch):
     """A batch of waterworlds."""
 
-    def __init__(self, num_worlds: int, n_agents: int, max_cycles: int) -> None:
+    def __init__(self, num_envs: int, n_agents: int, max_cycles: int) -> None:
         n_agents = check_integer("n_agents", n_agents, 1)
         observation_space = Box(-2, 2, (N_FEATURES,))  # two agents close at up to 1.89 speed units
-        super().__init__(num_worlds, n_agents, max_cycles, observation_space, Box(-1, 1, (2,)))
-        self.positions = np.zeros((num_worlds, FIRST_AGENT + n_agents, 2))
+        super().__init__(num_envs, n_agents, max_cycles, observation_space, Box(-1, 1, (2,)))
+        self.positions = np.zeros((num_envs, FIRST_AGENT + n_agents, 2))
         self.velocities = np.zeros_like(self.positions)
 
-    def draw(self, world: int, agent_colours: Sequence[Colour]) -> Canvas:
+    def draw(self, env: int, agent_colours: Sequence[Colour]) -> Canvas:
         canvas = Canvas(0, 1)
-        for x, y in self.positions[world, FIRST_AGENT:]:
+        for x, y in self.positions[env, FIRST_AGENT:]:
             for ray in RAYS:
                 canvas.line((x, y), (x, y) + ray * min(_clearance(x, y, *ray), RANGE), FAINT)
         canvas.disc((CENTRE, CENTRE), OBSTACLE_RADIUS, SOLID)
         colours = [TARGET] * TARGETS_OF_A_KIND + [HAZARD] * TARGETS_OF_A_KIND + [*agent_colours]
         for body, colour in enumerate(colours):
-            canvas.disc(self.positions[world, body], RADII[_kind(body)], colour)
+            canvas.disc(self.positions[env, body], RADII[_kind(body)], colour)
         return canvas
 
-    def _state_of(self, world: int) -> dict[str, Doubles]:
+    def _state_of(self, env: int) -> dict[str, Doubles]:
         return {
             f"{kind}_{quantity}": part
             for quantity, bodies in (("positions", self.positions), ("velocities", self.velocities))
             for kind, part in zip(
                 ("food", "poison", "agent"),
-                np.split(bodies[world], (TARGETS_OF_A_KIND, FIRST_AGENT)),
+                np.split(bodies[env], (TARGETS_OF_A_KIND, FIRST_AGENT)),
                 strict=True,
             )
         }
 
-    def _scatter(self, worlds: Ints) -> None:
-        _scatter(self.positions, self.velocities, self.streams, worlds)
+    def _scatter(self, envs: Ints) -> None:
+        _scatter(self.positions, self.velocities, self.streams, envs)
 
-    def _observe(self, worlds: Ints) -> Floats:
-        return _observe(self.positions, self.velocities, worlds)
+    def _observe(self, envs: Ints) -> Floats:
+        return _observe(self.positions, self.velocities, envs)
 
     def _advance(self, actions: Floats) -> tuple[Floats, Floats, Bools]:
         return _advance(self.positions, self.velocities, self.streams, actions)
 
 
 @njit(cache=True)
-def _scatter(positions: Doubles, velocities: Doubles, streams: Streams, worlds: Ints) -> None:
-    for world in worlds:
+def _scatter(positions: Doubles, velocities: Doubles, streams: Streams, envs: Ints) -> None:
+    for env in envs:
         for body in range(positions.shape[1]):
-            _spawn(positions[world], velocities[world], body, streams[world])
+            _spawn(positions[env], velocities[env], body, streams[env])
 
 
 @njit(cache=True)
 def _advance(
     positions: Doubles, velocities: Doubles, streams: Streams, actions: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    num_worlds, n_agents, _ = actions.shape
-    rewards = np.zeros((num_worlds, n_agents), np.float32)
-    touched = np.zeros((num_worlds, n_agents, 2), np.bool_)
-    for world in range(num_worlds):
-        p, v = positions[world], velocities[world]
-        _move(p, v, actions[world], rewards[world])
-        _settle_touches(p, v, streams[world], rewards[world], touched[world])
-    observations = _observe(positions, velocities, np.arange(num_worlds))
+    num_envs, n_agents, _ = actions.shape
+    rewards = np.zeros((num_envs, n_agents), np.float32)
+    touched = np.zeros((num_envs, n_agents, 2), np.bool_)
+    for env in range(num_envs):
+        p, v = positions[env], velocities[env]
+        _move(p, v, actions[env], rewards[env])
+        _settle_touches(p, v, streams[env], rewards[env], touched[env])
+    observations = _observe(positions, velocities, np.arange(num_envs))
     observations[:, :, TOUCH_FLAGS:] = touched
-    return observations, rewards, np.zeros(num_worlds, np.bool_)
+    return observations, rewards, np.zeros(num_envs, np.bool_)
 
 
 @njit(cache=True)
@@ -194,14 +194,12 @@ def _settle_touches(
 
 
 @njit(cache=True)
-def _observe(positions: Doubles, velocities: Doubles, worlds: Ints) -> Floats:
+def _observe(positions: Doubles, velocities: Doubles, envs: Ints) -> Floats:
     n_agents = positions.shape[1] - FIRST_AGENT
-    observations = np.zeros((len(worlds), n_agents, N_FEATURES), np.float32)
-    for row, world in enumerate(worlds):
+    observations = np.zeros((len(envs), n_agents, N_FEATURES), np.float32)
+    for row, env in enumerate(envs):
         for agent in range(n_agents):
-            _sense(
-                positions[world], velocities[world], FIRST_AGENT + agent, observations[row, agent]
-            )
+            _sense(positions[env], velocities[env], FIRST_AGENT + agent, observations[row, agent])
     return observations
 
 

@@ -4,12 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ina_envs.baselines import episode_returns, push_from_behind, stand_still
 from ina_envs.box_pushing import BoxPushingEnv
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "reference" / "box_pushing.jsonl"
+# Three-step runs of the authors' simulator, github.com/wenzhangliu/maddpg-ina, that cover each rule
+REFERENCE = Path(__file__).with_name("box_pushing_reference.jsonl")
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason="the authors' recorded runs are not at hand")
 def test_every_run_recorded_from_the_authors_simulator():
     runs = [json.loads(line) for line in REFERENCE.read_text().splitlines()]
     assert len(runs) == 48
@@ -70,8 +71,23 @@ def test_coincident_bodies_stay_finite():
 
 
 def test_standing_still_scores_minus_124_8():
-    episodes = 10_000
-    batch = BoxPushingEnv().batched(episodes)
-    batch.reset(np.arange(episodes), np.arange(episodes))
-    returns = sum(batch.step(np.zeros((episodes, 2, 2)))[1] for _ in range(80))
+    returns = episode_returns(BoxPushingEnv().batched(10_000), stand_still)
     assert returns.mean() == pytest.approx(-124.8, abs=1.7)  # three standard errors
+
+
+def test_the_scripted_team_fans_out_behind_the_box():
+    """The goal is east of the box, so three agents want the angles π − 0.6, π and π + 0.6."""
+    batch = BoxPushingEnv(3).batched(1)
+    agents = np.array([[0, -0.5], [0.5, 0.5], [-0.5, 0]])
+    state = {"agent_positions": agents, "box_position": [0, 0], "goal": [0.6, 0]}
+    [actions] = push_from_behind(batch.restore(0, state)[None])
+    # The first two are further than 0.8 from their angles, and the third is at its own.
+    angles = np.array([-np.pi / 2 - 0.8, np.pi / 4 + 0.8, np.pi])
+    ways = 0.17 * np.stack([np.cos(angles), np.sin(angles)], axis=1) - agents
+    np.testing.assert_allclose(actions, ways / np.linalg.norm(ways, axis=1)[:, None], atol=1e-6)
+
+
+@pytest.mark.parametrize(("n_agents", "score"), [(2, -51.3), (4, -45.0), (8, -45.7), (16, -44.4)])
+def test_the_scripted_team_scores_as_another_implementation_of_its_rule_did(n_agents, score):
+    returns = episode_returns(BoxPushingEnv(n_agents).batched(2000), push_from_behind)
+    assert returns.mean() == pytest.approx(score, abs=2.2)  # three standard errors

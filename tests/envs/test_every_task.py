@@ -59,7 +59,7 @@ def test_default_team_and_time_limit(task):
 
 
 @every_task
-def test_an_episode_is_the_same_on_the_face_and_in_any_world(task):
+def test_an_episode_is_the_same_alone_and_in_a_batch(task):
     env = make(task, n_agents=12, max_cycles=30)
     batch = env.batched(3)
     batch.reset([0, 1, 2], [1, 2, 3])
@@ -69,14 +69,14 @@ def test_an_episode_is_the_same_on_the_face_and_in_any_world(task):
     cycle = 0
     while env.agents:
         actions = random_actions(batch, cycle := cycle + 1)
-        on_face = env.step(dict(zip(env.agents, actions[2], strict=True)))
-        for by_agent, by_world in zip(on_face[:4], batch.step(actions), strict=True):
-            np.testing.assert_array_equal(list(by_agent.values()), by_world[2])
-        assert all(env.observation_space(id_).contains(seen) for id_, seen in on_face[0].items())
+        alone = env.step(dict(zip(env.agents, actions[2], strict=True)))
+        for by_agent, by_env in zip(alone[:4], batch.step(actions), strict=True):
+            np.testing.assert_array_equal(list(by_agent.values()), by_env[2])
+        assert all(env.observation_space(id_).contains(obs) for id_, obs in alone[0].items())
 
 
 @every_task
-def test_a_reset_leaves_other_worlds_alone(task):
+def test_a_reset_leaves_other_envs_alone(task):
     plain, disturbed = (make(task, max_cycles=2).batched(2) for _ in range(2))
     actions = random_actions(plain)
     for batch in (plain, disturbed):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from ina_envs.baselines import episode_returns, stand_still
 from ina_envs.waterworld import WaterworldEnv
 
 FOOD_RAYS, POISON_RAYS, TEAMMATE_RAYS, SPEEDS = 30, 90, 150, 30
@@ -9,7 +10,7 @@ FOOD, POISON, AGENT = 0, 10, 20  # the first body of each kind
 
 
 def scene(agents, food=(), poison=(), **state):
-    """A world at rest, with the other targets parked in the north-east corner."""
+    """An environment at rest, with the other targets parked in the north-east corner."""
     batch = WaterworldEnv(len(agents)).batched(1)
     state |= {
         "agent_positions": agents,
@@ -108,8 +109,5 @@ def test_bodies_stay_in_the_water():
 
 @pytest.mark.parametrize(("n_agents", "score"), [(3, 3.4), (6, 2.9)])
 def test_standing_still(n_agents, score):
-    episodes = 2000
-    batch = WaterworldEnv(n_agents).batched(episodes)
-    batch.reset(np.arange(episodes), np.arange(episodes))
-    returns = sum(batch.step(np.zeros((episodes, n_agents, 2)))[1] for _ in range(50))
+    returns = episode_returns(WaterworldEnv(n_agents).batched(2000), stand_still)
     assert returns.mean() == pytest.approx(score, abs=0.42)  # three standard errors
