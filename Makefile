@@ -2,7 +2,7 @@ BIN := .venv/bin
 export RAY_USAGE_STATS_ENABLED := 0
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint benchmark benchmark-peers results
 
 install: .venv/installed
 
@@ -25,3 +25,9 @@ lint: install
 
 benchmark: install
 	$(BIN)/python benchmarks/updates.py
+
+benchmark-peers: install
+	$(BIN)/python benchmarks/updates.py --peers benchmarks/peers
+
+results: install
+	$(BIN)/python benchmarks/results.py

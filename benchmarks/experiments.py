@@ -8,7 +8,7 @@ import sys
 from argparse import ArgumentParser
 from pathlib import Path
 
-from rllib_ina.cli.folder import RunFolder
+from rllib_ina.experiment import RunFolder
 
 HERE = Path(__file__).parent
 RUNS = HERE.parent / "runs/results"

@@ -12,10 +12,11 @@ import numpy as np
 import torch
 
 from rllib_ina import load_team
-from rllib_ina.cli.folder import Row, RunFolder
 from rllib_ina.env.baselines import random_actions
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.score import cast, score
+from rllib_ina.experiment import RunFolder
+from rllib_ina.experiment.record import Row
 from rllib_ina.spec.team import Arrays, Role
 
 RIVALS = ("mpe/simple_tag", "mpe/simple_adversary")  # whose roles are opponents
@@ -41,30 +42,30 @@ def errors_ahead(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 def leads(checkpoint: Path) -> list[Row]:
     trained = load_team(checkpoint)
-    source, size = (
+    factory, size = (
         EnvFactory(trained.origin["env"], trained.origin["env_config"]),
         trained.origin["size"],
     )
-    team, play = cast(trained, source, size)
-    rounds = (EPISODES,) if source.env.startswith("mpe/") else ROUNDS
+    team, play = cast(trained, factory, size)
+    rounds = (EPISODES,) if factory.env.startswith("mpe/") else ROUNDS
 
     @cache
     def returns(ways: tuple[Way, ...], episodes: int) -> np.ndarray:
         random = np.random.default_rng(0)
 
-        def mixed(seen: list[Arrays]) -> list[np.ndarray]:
-            actions = play(seen)
+        def mixed(obs: list[Arrays]) -> list[np.ndarray]:
+            actions = play(obs)
             for r, way in enumerate(ways):
                 if way == "random":
-                    actions[r] = random_actions(team.roles[r], seen[r], random)
+                    actions[r] = random_actions(team.roles[r], obs[r], random)
                 elif way != "trained":
                     actions[r] = np.full_like(actions[r], way)
             return actions
 
-        return score(source, size, team, mixed, episodes).returns
+        return score(factory, size, team, mixed, episodes).returns
 
     def played(r: int, way: Way, episodes: int) -> np.ndarray:
-        rest = "random" if source.env.startswith(RIVALS) else "trained"
+        rest = "random" if factory.env.startswith(RIVALS) else "trained"
         ways = tuple(way if other == r else rest for other in range(len(team.roles)))
         return returns(ways, episodes)[:, team.places[r]].mean(1)
 
@@ -99,7 +100,7 @@ if __name__ == "__main__":
     parser.add_argument("run", type=Path)
     folder = RunFolder(parser.parse_args().run)
     torch.set_num_threads(1)
-    found = [row for size in folder.read_plan()["sizes"] for row in leads(folder.team(size))]
+    found = [row for size in folder.read_record().sizes for row in leads(folder.team(size))]
     (folder.path / "leads.jsonl").unlink(missing_ok=True)
     for row in found:
         print(row)

@@ -1,18 +1,47 @@
-"""Rewrite the tables and plots of docs/results.md from the logs of the runs in experiments.txt."""
+"""Rewrite the tables and plots of docs/results.md and docs/environments.md.
+
+Trained teams' figures come from the logs of the runs in experiments.txt, and baselines are played.
+"""
 
 import re
 import shutil
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
+import pettingzoo
 
 from experiments import HERE, RUNS
-from ina_envs.baselines import pursuit_optimum, rule_based_moves
-from rllib_ina.cli.folder import Row, RunFolder
-from rllib_ina.cli.plots import draw_curves
+from ina_envs import baselines
+from rllib_ina.experiment import RunFolder, draw_curves
+from rllib_ina.experiment.record import Row
 
 LOGS, DOCS = HERE / "logs", HERE.parent / "docs"
 KEPT = ("run.json", "scores.jsonl", "leads.jsonl")
+BOX_SIZES = (2, 4, 6, 8, 16)
+BASELINE_EPISODES = 10_000
+
+# As published. Shi et al. count moves from zero, so 1 is added to their figures.
+AUTHORS_BOX = ("−68.5", "−68.6", "−77.2", "−98.2", "")
+PUBLISHED_RULE_BASED = (12.02, 13.37)
+PUBLISHED_MOVES = {
+    "none": (8.12, 9.98, 9.99),
+    "experience": (7.65, 7.27, 7.08),
+    "policy": (4.82, 4.39, 5.31),
+}
+
+pursuit_optimum = cache(baselines.pursuit_optimum)
+
+
+@cache
+def rule_based_moves(size: int) -> np.ndarray:
+    return baselines.rule_based_moves(size, BASELINE_EPISODES)
+
+
+@cache
+def scripted_returns(task: str, size: int, policy: Callable) -> np.ndarray:
+    env = pettingzoo.make("parallel", f"ina/{task}-v0", n_agents=size)
+    return baselines.episode_returns(env.batched(BASELINE_EPISODES), policy)
 
 
 def keep_logs() -> None:
@@ -50,6 +79,12 @@ def spread(values: Iterable[float], digits: int = 1) -> str:
     return text.replace("-", "−")
 
 
+def with_error(values: np.ndarray, digits: int = 1) -> str:
+    """The mean over episodes, and its standard error."""
+    error = values.std(ddof=1) / np.sqrt(len(values))
+    return f"{spread([values.mean()], digits)} ± {error:.{digits}f}"
+
+
 def final(name: str, size: int, key: str = "return_per_agent", digits: int = 1) -> str:
     return spread((rows[-1][key] for rows in scores(name, size)), digits)
 
@@ -58,17 +93,49 @@ def seeds(name: str) -> int:
     return len(runs(name))
 
 
+def box_baselines() -> list[list]:
+    def row(label: str, policy: Callable) -> list:
+        return [label, *(with_error(scripted_returns("box_pushing", n, policy)) for n in BOX_SIZES)]
+
+    return [
+        ["Mean return per agent", *(f"{size} agents" for size in BOX_SIZES)],
+        row("standing still", baselines.stand_still),
+        row("a scripted controller", baselines.push_from_behind),
+        ["the authors' logs", *AUTHORS_BOX],
+    ]
+
+
+def pursuit_baselines() -> list[list]:
+    moves = [rule_based_moves(size) for size in (4, 5)]
+    return [
+        ["Mean moves to capture", "4 agents", "5 agents"],
+        ["the optimum", *(f"{pursuit_optimum(size):.3f}" for size in (4, 5))],
+        ["our rule-based team", *(with_error(x, 2) for x in moves)],
+        ["… in the episodes that end early", *(with_error(x[x < 50], 2) for x in moves)],
+        ["… share of episodes that last 50 moves", *(f"{np.mean(x == 50):.0%}" for x in moves)],
+        ["the paper's rule-based team", *PUBLISHED_RULE_BASED],
+        *([f'the paper\'s learners, sharing `"{k}"`', *x[:2]] for k, x in PUBLISHED_MOVES.items()),
+    ]
+
+
+def water_baselines() -> list[list]:
+    returns = (scripted_returns("waterworld", size, baselines.stand_still) for size in (3, 6))
+    return [
+        ["Mean return per agent", "3 agents", "6 agents"],
+        ["standing still", *(with_error(x, 2) for x in returns)],
+    ]
+
+
 def box() -> list[list]:
     def row(label: str, name: str, sixteen: str) -> list:
         return [label, seeds(name), *(final(name, n) for n in (2, 4, 6, 8)), final(sixteen, 16)]
 
     return [
-        ["", "seeds", *(f"{size} agents" for size in (2, 4, 6, 8, 16))],
+        ["", "seeds", *(f"{size} agents" for size in BOX_SIZES)],
         row("defaults", "box/default", "box/sixteen"),
         row("the same without advice", "box/no_advice", "box/no_advice"),
         row("`.paper()`, full length", "box/paper_full", "box/paper_full"),
-        ["the authors' logs", "", "−68.5", "−68.6", "−77.2", "−98.2", ""],
-        ["a scripted controller", "", "−51.3", "−45.0", "−43.2", "−45.7", "−44.4"],
+        *([label, "", *cells] for label, *cells in box_baselines()[1:]),
     ]
 
 
@@ -194,21 +261,16 @@ def table_1() -> list[list]:
         )
         return mean and f"{mean} ± {deviation}"
 
-    published = {
-        "none": (8.12, 9.98, 9.99),
-        "experience": (7.65, 7.27, 7.08),
-        "policy": (4.82, 4.39, 5.31),
-    }
     table: list[list] = [["", "4 from scratch", "5 from scratch", "5 grown from 4"]]
-    for name in (*published, "paper"):
+    for name in (*PUBLISHED_MOVES, "paper"):
         label = "`.paper()`, shared policy" if name == "paper" else f'`"{name}"`, our defaults'
         table.append(
             [label, cell(f"table/{name}", 4), cell(f"table/{name}_5", 5), cell(f"table/{name}", 5)]
         )
-    table += [[f'`"{name}"`, as published', *figures] for name, figures in published.items()]
-    moves = [rule_based_moves(size, 10_000, 0) for size in (4, 5)]
+    table += [[f'`"{name}"`, as published', *figures] for name, figures in PUBLISHED_MOVES.items()]
+    moves = [rule_based_moves(size) for size in (4, 5)]
     table.append(["rule-based team, ours", *(f"{x.mean():.2f} ± {x.std():.2f}" for x in moves), ""])
-    table.append(["rule-based team, as published", 12.02, 13.37, ""])
+    table.append(["rule-based team, as published", *PUBLISHED_RULE_BASED, ""])
     return [*table, ["the optimum", *(f"{pursuit_optimum(size):.2f}" for size in (4, 5, 5))]]
 
 
@@ -217,7 +279,7 @@ def others() -> list[list]:
     table: list[list] = [head]
     for run in map(RunFolder, sorted(LOGS.glob("others/*/*"))):
         for row in run.rows("leads"):
-            env, steps = f"`{run.read_plan()['env']}`", f"{row['env_steps']:,}"
+            env, steps = f"`{run.read_record().env}`", f"{row['env_steps']:,}"
             returns = (spread([row[way]]) for way in ("trained", "random", "constant"))
             table.append(
                 [env, row["size"], steps, row["role"], *returns, spread([row["errors_ahead"]])]
@@ -225,23 +287,31 @@ def others() -> list[list]:
     return table
 
 
-TABLES: list[Callable[[], list[list]]] = [
-    *(box, time_to_score, dips, water, simple_spread, papers),
-    *(pursuit, table_1, others),
-]
+TABLES: dict[str, list[Callable[[], list[list]]]] = {
+    "results.md": [
+        *(box, time_to_score, dips, water, simple_spread, papers),
+        *(pursuit, table_1, others),
+    ],
+    "environments.md": [box_baselines, pursuit_baselines, water_baselines],
+}
 
 
-def page() -> None:
-    keep_logs()
-    text = (DOCS / "results.md").read_text(encoding="utf-8")
-    for table in TABLES:
-        head, *body = table()
-        lines = [
-            "| " + " | ".join(map(str, row)) + " |" for row in (head, ["---"] * len(head), *body)
-        ]
-        mark = f"<!-- {table.__name__} -->"
-        text = re.sub(rf"{mark}\n(\|.*\n)*", "\n".join([mark, *lines, ""]), text)
-    (DOCS / "results.md").write_text(text, encoding="utf-8")
+def write_tables() -> None:
+    """Each table replaces the one under the comment that has its function's name."""
+    for page, tables in TABLES.items():
+        text = (DOCS / page).read_text(encoding="utf-8")
+        for table in tables:
+            head, *body = table()
+            rows = (head, ["---"] * len(head), *body)
+            lines = ["| " + " | ".join(map(str, row)) + " |" for row in rows]
+            mark = f"<!-- {table.__name__} -->"
+            text, found = re.subn(rf"{mark}\n(\|.*\n)*", "\n".join([mark, *lines, ""]), text)
+            if not found:
+                raise ValueError(f"docs/{page} has no line {mark}")
+        (DOCS / page).write_text(text, encoding="utf-8")
+
+
+def draw_figures() -> None:
     (DOCS / "figures").mkdir(exist_ok=True)
     figures = {
         "box_pushing": {"defaults": "box/default"},
@@ -254,4 +324,6 @@ def page() -> None:
 
 
 if __name__ == "__main__":
-    page()
+    keep_logs()
+    write_tables()
+    draw_figures()
