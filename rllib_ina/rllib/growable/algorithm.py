@@ -1,5 +1,6 @@
 """The hooks through which a stock algorithm grows, saves and restores."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
@@ -10,10 +11,11 @@ import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics.stats import LifetimeSumStats
 
-from rllib_ina.errors import InputError
+from rllib_ina.errors import InputError, nearest
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
-from rllib_ina.rllib.growable.learners import read_learner, write_learner
+from rllib_ina.rllib.growable.learners import read_learner, write_learner, write_weights
 from rllib_ina.rllib.growable.rehearsal import rehearse
+from rllib_ina.rllib.growable.weights import check_numbers, fit_weights
 from rllib_ina.rllib.growable.widening import (
     Misfit,
     Widening,
@@ -26,8 +28,10 @@ from rllib_ina.rllib.growth import State
 from rllib_ina.rllib.scoreboard import team_results
 from rllib_ina.rllib.startup import start_ray
 from rllib_ina.spec.team import AgentId, Team
+from rllib_ina.waiting import waiting
 
 PIPELINES = ["env_to_module_connector", "module_to_env_connector"]
+EVALUATED_STEPS = ("evaluation", "env_runners", "num_env_steps_sampled_lifetime")
 
 
 class GrowableAlgorithm(Checkpointed):
@@ -36,12 +40,13 @@ class GrowableAlgorithm(Checkpointed):
     learner_group: Any
     env_runner_group: Any
     eval_env_runner_group: Any
+    _newcomers: Sequence[AgentId] = ()
+    _episodes: Sequence[dict[AgentId, float]] = ()  # the returns of this team's last ones
 
     def setup(self, config: Any) -> None:
         start_ray()
-        super().setup(config)
-        self._newcomers: list[AgentId] = []
-        self._episodes: list[dict[AgentId, float]] = []  # the returns of this team's last ones
+        with waiting("its runners and learners to start. They may need more cores than Ray has"):
+            super().setup(config)
 
     def step(self) -> dict[str, Any]:
         result, window = super().step(), self.config.metrics_num_episodes_for_smoothing
@@ -50,14 +55,44 @@ class GrowableAlgorithm(Checkpointed):
         returns = {
             a: means[str(a)] for a in self.agent_ids if np.isfinite(means.get(str(a), np.nan))
         }
-        self._episodes = (self._episodes + [returns] * int(sampled.get("num_episodes", 0)))[
-            -window:
-        ]
+        episodes = [*self._episodes, *[returns] * int(sampled.get("num_episodes", 0))]
+        self._episodes = episodes[-window:]
         settled = len(self._episodes) >= window
         result["team"] = team_results(
             self.team.size, self.team.agents, self._newcomers, self._returns(), settled
         )
         return result
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """RLlib reports its last evaluation again if no runner completes this one."""
+        before = self.metrics.peek(EVALUATED_STEPS, default=0)
+        results, group = super().evaluate(*args, **kwargs), self.eval_env_runner_group
+        if group and group.num_healthy_remote_workers() < group.num_remote_workers():
+            failures = group.foreach_env_runner(
+                lambda runner: runner.take_failure(),
+                local_env_runner=False,
+                healthy_only=False,
+                timeout_seconds=self.config.env_runner_health_probe_timeout_s,
+            )
+            if failure := next(filter(None, failures), None):
+                raise RuntimeError(f"An evaluation runner raised {failure}.")
+        is_new = self.metrics.peek(EVALUATED_STEPS, default=0) > before
+        return results if is_new or self.config.custom_evaluation_function else {}
+
+    def get_weights(self, policies: list[str] | None = None) -> dict[str, State]:
+        return deepcopy(super().get_weights(policies))  # RLlib's arrays change as training goes on
+
+    def set_weights(self, weights: Mapping[str, State]) -> None:
+        """Set modules' weights, which may come from the team at another size."""
+        own, group = self.learner_group.get_weights(), self.learner_group
+        for module in weights:
+            if module not in own:
+                raise InputError(f"There is no module {module!r}.{nearest(module, own)}")
+        fitted = {m: fit_weights(self.config, m, x, own[m]) for m, x in weights.items()}
+        group._get_results(group.foreach_learner(lambda x: write_weights(x, fitted)))
+        update = self._acting_weights()
+        for runners in self._runner_groups():
+            runners.foreach_env_runner(lambda runner: runner.set_state(update))
 
     def get_module(self, module_id: AgentId = DEFAULT_MODULE_ID) -> Any:
         """The module with this id, or that of this agent."""
@@ -84,6 +119,14 @@ class GrowableAlgorithm(Checkpointed):
         seen = {a: [e[a] for e in self._episodes if a in e] for a in self.team.agents}
         return {agent: float(np.mean(returns)) for agent, returns in seen.items() if returns}
 
+    def _runner_groups(self) -> list[Any]:
+        return [group for group in (self.env_runner_group, self.eval_env_runner_group) if group]
+
+    def _acting_weights(self) -> State:
+        """A runner's state. It has no sequence number, so that older weights are taken too."""
+        state = self.learner_group.get_state("learner/rl_module", inference_only=True)
+        return {"rl_module": state["learner"]["rl_module"]}
+
     def _read_learner(self) -> State:
         return self.learner_group._get_results(self.learner_group.foreach_learner(read_learner))[0]
 
@@ -103,24 +146,17 @@ class GrowableAlgorithm(Checkpointed):
         for path, counter in deepcopy(state["counters"]):
             self.metrics._set_key(path, counter)
         self._newcomers, self._episodes = list(state["newcomers"]), list(state["episodes"])
-        self._iteration, env_steps, learned = (
-            state["iteration"],
-            self._env_steps(),
-            state["learner"],
-        )
-        group = self.learner_group
+        self._iteration, env_steps = state["iteration"], self._env_steps()
+        group, learned = self.learner_group, state["learner"]
         group._get_results(group.foreach_learner(lambda x: write_learner(x, learned, env_steps)))
-        weights = group.get_state("learner/rl_module", inference_only=True)["learner"]["rl_module"]
-        update = state["connectors"] | {
-            "rl_module": weights,  # with no sequence number, so that older weights are taken too
-            "num_env_steps_sampled_lifetime": env_steps,
-        }
+        update = state["connectors"] | self._acting_weights()
+        update["num_env_steps_sampled_lifetime"] = env_steps
 
         def restart(runner: Any) -> None:
             runner.set_state(deepcopy(update))
             runner._needs_initial_reset = True
 
-        for runners in filter(None, (self.env_runner_group, self.eval_env_runner_group)):
+        for runners in self._runner_groups():
             runners.foreach_env_runner(restart)
         for name in PIPELINES if self.env_runner is None else ():
             getattr(self, name).set_state(deepcopy(update[name]))
@@ -141,8 +177,8 @@ class GrowableAlgorithm(Checkpointed):
             "learner": self._read_learner(),
             "connectors": self._read_connectors(),
             "counters": deepcopy([(p, x) for p, x in stats if isinstance(x, LifetimeSumStats)]),
-            "newcomers": self._newcomers,
-            "episodes": self._episodes,
+            "newcomers": list(self._newcomers),
+            "episodes": list(self._episodes),
             "returns": self._returns(),
             "iteration": self.training_iteration,
         }
@@ -150,6 +186,8 @@ class GrowableAlgorithm(Checkpointed):
     def _check_snapshot(self, snapshot: State, path: Location) -> None:
         if snapshot.get("algorithm") != type(self).__name__:
             raise InputError(f"{path} was not saved by {type(self).__name__}. Use from_checkpoint.")
+        for module, state in snapshot["learner"]["modules"].items():
+            check_numbers(module, state["weights"])
 
     def _load(self, state: State) -> None:
         saved, own = (

@@ -12,11 +12,14 @@ from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.policy.policy import PolicySpec
 
 from rllib_ina.errors import InputError
-from rllib_ina.rllib.growable.env import sized_runner
-from rllib_ina.rllib.growth import GrowingConfig
+from rllib_ina.rllib.growable.runner import sized_runner
+from rllib_ina.rllib.growth import GrowingConfig, factory_of
 from rllib_ina.rllib.modules import module_ids
+from rllib_ina.spec.limits import MAX_SEED
+from rllib_ina.spec.stages import read_schedule, read_size, whole
 from rllib_ina.spec.team import AgentId, Team
 
+TEAM_SETTINGS = ("team_size", "size_key", "layout", "roles")
 MAPPING_TRIALS = 16  # episodes on which a policy mapping must agree with itself
 
 
@@ -72,6 +75,9 @@ class GrowableConfig(GrowingConfig):
 
     def validate(self) -> None:
         self.check_api_stack()
+        if self._team is None:  # a built or saved config has been through this
+            self._check_team_settings()
+            self._check_evaluation_size()
         super().validate()
 
     def get_config_for_module(self, module_id: str) -> AlgorithmConfig:
@@ -80,7 +86,7 @@ class GrowableConfig(GrowingConfig):
         return super().get_config_for_module(module_id)
 
     def get_evaluation_config_object(self) -> AlgorithmConfig | None:
-        """Evaluation plays the team that is training, whatever `evaluation_config` overrides."""
+        """Evaluation plays the team that is training, also if `evaluation_config` is whole."""
         if config := super().get_evaluation_config_object():
             for name in ("team_size", "_team", "_module_ids", "_has_resized"):
                 setattr(config, name, getattr(self, name))
@@ -121,6 +127,31 @@ class GrowableConfig(GrowingConfig):
         if self._has_resized:
             result.load_state_path = None
         return result
+
+    def _check_team_settings(self) -> None:
+        if self.team_size is not None:
+            self.__dict__["team_size"] = read_size(self.team_size)  # the config may be frozen
+        read_schedule(self.growth_schedule)
+        if self.seed is not None and whole(self.seed, "The seed", 0) > MAX_SEED:
+            raise InputError(f"The seed is {self.seed:,}, and the limit is {MAX_SEED:,}.")
+
+    def _check_evaluation_size(self) -> None:
+        """A stock module reads observations of one size, so it cannot play another."""
+        given = self.evaluation_config or {}
+        if isinstance(given, AlgorithmConfig):
+            if not isinstance(given, GrowableConfig):
+                raise InputError("Give evaluation_config as overrides, or pass it to growable().")
+            given = {name: getattr(given, name) for name in ("env_config", *TEAM_SETTINGS)}
+            given = {name: x for name, x in given.items() if x != getattr(self, name)}
+        size_keys = replace(factory_of(self), env_config={}).entries(self.team_size or 1)
+        entries = given.get("env_config", {})
+        changed = [name for name in TEAM_SETTINGS if name in given]
+        changed += [k for k in size_keys if k in entries and entries[k] != self.env_config.get(k)]
+        if changed:
+            raise InputError(
+                f"evaluation_config sets {changed[0]!r}, but growable() evaluates the team that is "
+                "training. To score another size, restore a checkpoint, resize it and evaluate."
+            )
 
     def _for_this_team(self, spec: RLModuleSpec) -> RLModuleSpec:
         """The spaces come from the connectors, and initial weights suit only the first team."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 
 from rllib_ina.rllib.growth import State
 
@@ -31,6 +32,16 @@ def write_learner(learner: Any, state: State, env_steps: int) -> None:
             learner.entropy_coeff_schedulers_per_module[module].update(env_steps)
     for optimizer, schedule in learner._optimizer_lr_schedules.items():
         learner._set_optimizer_lr(optimizer, schedule.update(env_steps))
+
+
+def write_weights(learner: Any, weights: dict[str, State]) -> None:
+    """Set modules' weights. Those that come without target networks become the targets too."""
+    for name, given in weights.items():
+        module = learner.module[name].unwrapped()
+        module.set_state(given)
+        if isinstance(module, TargetNetworkAPI) and given.keys() < module.get_state().keys():
+            for network, target in module.get_target_network_pairs():
+                target.load_state_dict(network.state_dict())
 
 
 def _read_module(learner: Any, module: str) -> State:

@@ -67,10 +67,10 @@ def rehearse(config: Any, teams: list[Team]) -> None:
 
 def _neighbour(config: Any, team: Team) -> list[Team]:
     """Without a schedule, the nearest size that works stands in for the sizes to come."""
-    source = factory_of(config)
+    factory = factory_of(config)
     for step in (1, 2, -1, -2):
         try:
-            check_resize(source, team, other := describe(source, max(team.size + step, 1)))
+            check_resize(factory, team, other := describe(factory, max(team.size + step, 1)))
             config.copy(copy_frozen=False).fit(other)
         except Exception:  # the environment and the mapping need not offer every size
             continue

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 
 from rllib_ina.rllib.growable.algorithm import GrowableAlgorithm
@@ -37,6 +38,8 @@ class ReplayingAlgorithm(GrowableAlgorithm):
         settings["capacity"] = capacity * max(Counter(config.module_of.values()).values())
         buffer = super()._create_local_replay_buffer_if_necessary(config)
         buffer.capacity = capacity
+        if config.seed is not None:  # RLlib leaves it unseeded
+            buffer.rng = np.random.default_rng([int(config.seed), self._env_steps()])
         return buffer
 
     def _snapshot(self) -> State:
@@ -47,8 +50,10 @@ class ReplayingAlgorithm(GrowableAlgorithm):
     def _load(self, state: State) -> None:
         super()._load(state)
         self.local_replay_buffer = self._create_local_replay_buffer_if_necessary(self.config)
-        for episode in state["replay"]:
-            self.local_replay_buffer.add([episode])
+        episodes = state["replay"]
+        episodes.reverse()
+        while episodes:  # the buffer copies each, so let go of them one by one
+            self.local_replay_buffer.add([episodes.pop()])
         self._refilled_at = state["refilled_at"]
 
     def _inherit(self, state: State, old: Team) -> None:

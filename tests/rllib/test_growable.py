@@ -1,5 +1,6 @@
 """Growth for RLlib's own PPO, DQN and SAC, on real Ray."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +25,16 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModule, RLModuleSpec
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
+from ray.rllib.utils.replay_buffers import MultiAgentEpisodeReplayBuffer
 
 from rllib_ina import Stage, growable
 from rllib_ina.errors import InputError
+from rllib_ina.rllib.growable import runner
 from rllib_ina.rllib.growable.env import ParallelAdapter
 from rllib_ina.rllib.startup import start_ray
+
+pytestmark = pytest.mark.slow
 
 SPREAD = "mpe/simple_spread-v4"
 # Where the 12 numbers that one of two agents sees are among the 18 that one of three sees.
@@ -356,6 +362,10 @@ def with_connector(make):
     return lambda config: config.env_runners(env_to_module_connector=lambda *_: make())
 
 
+def evaluating(overrides):
+    return lambda config: config.evaluation(evaluation_interval=1, evaluation_config=overrides)
+
+
 def with_mapping(mapping):
     return lambda config: config.multi_agent(policy_mapping_fn=mapping)
 
@@ -375,6 +385,13 @@ def with_mapping(mapping):
         (with_mapping(lambda agent, episode: {"agent_0": "a"}[agent]), "fails for 'agent_1'"),
         (lambda config: config.multi_agent(policies_to_train=["typo"]), "names none"),
         (lambda config: config.api_stack(False, False), "new API stack"),
+        (lambda config: growable(config, size=100_000), "the limit is 4,096"),
+        (lambda config: growable(config, size=2.5), "whole number"),
+        (lambda config: growable(config, schedule=[(100_000, 10)]), "the limit is 4,096"),
+        (lambda config: config.debugging(seed=2**40), "the limit is 2,147,483,647"),
+        (evaluating({"team_size": 4}), "evaluation_config sets 'team_size'"),
+        (evaluating({"env_config": {"N": 4}}), "evaluation_config sets 'N'"),
+        (evaluating(growable(small(), size=4)), "evaluation_config sets 'team_size'"),
     ],
 )
 def test_refused_before_training(change, message, schedule):
@@ -399,3 +416,222 @@ def test_survivors_are_truncated_and_the_dead_terminated(dies_at):
     dead, survivor = (episode.agent_episodes[agent] for agent in env.possible_agents)
     assert episode.is_done and dead.is_terminated
     assert survivor.is_truncated and not survivor.is_terminated
+
+
+def on(env):
+    """A growable PPO for a `Ranks`, whose observation is a Dict."""
+    flatten = with_connector(lambda: FlattenObservations(multi_agent=True))
+    return growable(flatten(small(env=env)), size=2)
+
+
+def test_agents_of_rllibs_wrapper_keep_the_order_of_what_it_wraps(build):
+    algo = build(on(lambda n_agents: ParallelPettingZooEnv(Ranks(n_agents))))
+    algo.resize(12)
+    assert algo.agent_ids == [f"agent_{i}" for i in range(12)]
+    assert algo.train()["team"]["return_per_agent"] == pytest.approx(4 / 12)
+
+
+def test_a_seed_repeats_a_run_with_replay(build):
+    def run():
+        algo = build(growable(small(DQNConfig), size=2))
+        algo.train()
+        return weights(algo, "agent_0")
+
+    assert same(run(), run())
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_restoring_in_on_algorithm_init(build, size, tmp_path):
+    source = build(growable(small(DQNConfig), size=2))
+    source.train()
+    if size != 2:
+        source.resize(size)
+    path = source.save_to_path(tmp_path)
+    config = growable(small(DQNConfig), size=2).callbacks(
+        on_algorithm_init=lambda algorithm, **_: algorithm.restore_from_path(path)
+    )
+    algo = build(config)
+    assert same(weights(source, "agent_0"), weights(algo, "agent_0"))
+    result = algo.train()
+    assert (result["training_iteration"], result["num_env_steps_sampled_lifetime"]) == (2, 40)
+    assert np.isfinite(result["team"]["newcomer_return"]) == (size == 3)
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_restore_that_fails_halfway_changes_nothing(build, size, tmp_path, monkeypatch):
+    source, algo = (build(growable(small(DQNConfig), size=n)) for n in (size, 2))
+    source.train(), source.train(), algo.train()
+    path, add, calls = source.save_to_path(tmp_path), MultiAgentEpisodeReplayBuffer.add, []
+
+    def held():
+        episodes = [(e.id_, e.get_return()) for e in algo.local_replay_buffer.episodes]
+        return algo.agent_ids, algo.training_iteration, episodes
+
+    def fail_once(buffer, episodes):
+        calls.append(add(buffer, episodes))
+        if len(calls) == 2:
+            raise MemoryError
+
+    before, learned = held(), weights(algo, "agent_0") + moments(algo, "agent_0")
+    monkeypatch.setattr(MultiAgentEpisodeReplayBuffer, "add", fail_once)
+    with pytest.raises(MemoryError):
+        algo.restore_from_path(path)
+    assert held() == before
+    assert same(learned, weights(algo, "agent_0") + moments(algo, "agent_0"))
+    assert algo.train()["num_env_steps_sampled_lifetime"] == 40
+
+
+@pytest.mark.parametrize("kind", [PPOConfig, DQNConfig, SACConfig])
+def test_a_snapshot_from_before_a_growth_plays_as_its_source_did(build, kind):
+    algo, wide = build(growable(small(kind, each=True), size=2)), torch.randn(4, 18)
+    algo.train()
+    snapshot, played = algo.get_weights()["agent_0"], outputs(algo, "agent_0", wide[:, KEPT])
+    algo.train()
+    algo.add_agents(1)
+    algo.set_weights({"agent_1": snapshot})
+    assert same(played, outputs(algo, "agent_1", wide))
+    assert not same(played, outputs(algo, "agent_0", wide))
+    assert "agent_1" in algo.train()["learners"]
+
+
+def test_a_runners_weights_become_the_target_too(build):
+    algo, obs = build(growable(small(DQNConfig, each=True), size=2)), torch.randn(4, 12)
+    algo.train()
+    algo.set_weights({"agent_1": algo.get_module("agent_0").get_state()})
+    assert same(outputs(algo, "agent_0", obs)[:1] * 3, outputs(algo, "agent_1", obs))
+
+
+def test_bad_weights_are_refused_whole(build, tmp_path):
+    algo = build(growable(small(each=True), size=2))
+    good, before = algo.get_weights()["agent_1"], weights(algo, "agent_0")
+    first = next(iter(good))
+    for module, change, message in [
+        ("agent_1", {first: good[first] * np.nan}, "hold NaN"),
+        ("agent_1", {first: good[first][:, 1:]}, r"has the shape \(8, 11\)"),
+        ("agent_1", {"typo": 0}, "no tensor 'typo'"),
+        ("agent_7", {}, "no module 'agent_7'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            algo.set_weights({"agent_0": good, module: good | change})
+    assert same(before, weights(algo, "agent_0"))
+
+    next(trained(algo, "agent_0").parameters()).data.fill_(np.nan)
+    with pytest.raises(InputError, match="hold NaN"):
+        algo.restore_from_path(algo.save_to_path(tmp_path))
+
+
+def test_seeds_fit_int32_and_each_copy_has_its_own_index(build):
+    class Recorded(Ranks):
+        def reset(self, seed=None, options=None):
+            self.seed = np.int32(seed) if seed is not None else getattr(self, "seed", None)
+            return super().reset()
+
+    def make(context):
+        env = Recorded(context["n_agents"])
+        env.index = context.vector_index
+        return env
+
+    start_ray()
+    tune.register_env("recorded", make)
+    config = on("recorded").debugging(seed=2**31 - 1).env_runners(num_envs_per_env_runner=2)
+    algo = build(config.evaluation(evaluation_interval=1, evaluation_duration=2))
+    algo.train()
+    for sampler, seeds in [
+        (algo.env_runner, [2**31 - 1, 0]),
+        (algo.eval_env_runner, [999_999, 10**6]),
+    ]:
+        envs = [env.unwrapped.env for env in sampler.env.envs]
+        assert [(env.index, env.seed) for env in envs] == list(enumerate(seeds))
+
+
+def test_means_are_over_the_agents_that_played(build):
+    class Shifts(Ranks):
+        """agent_0 plays every second episode, and agent_2 never. Each step pays 1."""
+
+        episodes = 0
+
+        def reset(self, seed=None, options=None):
+            obs, infos = super().reset()
+            self.episodes += 1
+            self.agents = self.agents[self.episodes % 2 : 2]
+            return obs, infos
+
+        def step(self, actions):
+            obs, rewards, *rest = super().step(actions)
+            return obs, dict.fromkeys(self.possible_agents, 0) | dict.fromkeys(rewards, 1), *rest
+
+    result = build(growable(on(Shifts), size=3)).train()
+    assert result["team"]["return_per_agent"] == 4
+    assert result["env_runners"]["agent_episode_returns_mean"] == {"agent_0": 4, "agent_1": 4}
+
+
+class Endless(Ranks):
+    def step(self, actions):
+        self.time = 0
+        return super().step(actions)
+
+
+def test_an_evaluation_episode_that_never_ends_is_capped(build, monkeypatch):
+    monkeypatch.setattr(runner, "MAX_EPISODE_STEPS", 7)
+    result = build(on(Endless).evaluation(evaluation_interval=1, evaluation_duration=2)).train()
+    scored = result["evaluation"]["env_runners"]
+    assert (scored["episode_len_max"], scored["num_episodes_capped"]) == (7, 2)
+    assert scored["agent_episode_returns_mean"]["agent_1"] == 7
+    assert not result["env_runners"].get("num_episodes")  # training is not capped
+
+
+@pytest.mark.parametrize(("force", "episodes"), [(True, 0), (False, 1)])
+def test_evaluation_resets_its_environments_if_asked(build, force, episodes):
+    config = on(Ranks).evaluation(
+        evaluation_interval=1,
+        evaluation_duration=3,
+        evaluation_duration_unit="timesteps",
+        evaluation_force_reset_envs_before_iteration=force,
+    )
+    algo = build(config)
+    algo.evaluate()
+    assert algo.evaluate()["env_runners"].get("num_episodes", 0) == episodes
+
+
+def test_an_environment_that_raises_on_a_remote_evaluation_runner(build, tmp_path):
+    def make(n_agents, flag=None):
+        import mpe2
+
+        env = mpe2.simple_spread_v4.parallel_env(N=n_agents, max_cycles=4)
+        step = env.step
+        env.step = lambda actions: 1 / 0 if flag and flag.exists() else step(actions)
+        return env
+
+    config = growable(small(env=make), size=2).env_runners(num_cpus_per_env_runner=0)
+    config.evaluation(
+        evaluation_interval=1,
+        evaluation_duration=1,
+        evaluation_num_env_runners=1,
+        evaluation_config={"env_config": {"flag": (flag := tmp_path / "broken")}},
+    )
+    algo = build(growable(config, layout=lambda n: {"self": 4, "rest": (3 * n - 2, 2)}))
+    assert algo.train()["evaluation"]["env_runners"]["num_episodes"] == 1
+    flag.touch()
+    with pytest.raises(RuntimeError, match="evaluation runner raised ZeroDivisionError"):
+        algo.train()
+    flag.unlink()
+    assert algo.train()["evaluation"]["env_runners"]["num_episodes"] == 1
+
+
+def test_a_checkpoints_files_follow_the_umask(build, tmp_path):
+    algo, umask = build(growable(small(), size=2)), os.umask(0o022)
+    try:
+        folder = Path(algo.save_to_path(tmp_path / "team"))
+    finally:
+        os.umask(umask)
+    modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in [folder, *folder.rglob("*")]}
+    assert modes == {(True, 0o755), (False, 0o644)}
+
+
+@pytest.mark.xfail(strict=True, reason="a scheduled growth comes before the iteration's checkpoint")
+def test_a_checkpoint_at_a_growth_holds_the_team_that_the_result_describes(build, reopen, tmp_path):
+    algo = build(growable(small(), size=2, schedule=[Stage(size=3, at_env_steps=20)]))
+    result = algo.train()
+    restored = reopen(algo.save(str(tmp_path)).checkpoint.path)  # as Tune saves
+    assert len(restored.agent_ids) == result["team"]["size"]
+    assert restored.train()["team"]["size"] == 3
