@@ -71,7 +71,7 @@ def spaces_of(env: Any, agent: AgentId) -> tuple[Space, Space]:
 
 def _own_size(source: EnvFactory, agents: int) -> int:
     facts = known(source.env)
-    default = facts.default_size if facts and facts.size_key == source.key else agents
+    default = (facts and facts.size_key == source.key and facts.default_size) or agents
     return source.env_config.get(source.key, default) if isinstance(source.key, str) else default
 
 
@@ -129,7 +129,8 @@ def _built_in(source: EnvFactory, role: Role) -> Layout | None:
     facts = known(source.env)
     if facts is None or (layout := facts.layout) is None or facts.size_key != source.key:
         return None
-    return lambda size: layout(size, stem(role.agents[0]), source.env_config)
+    config = {**facts.defaults, **source.env_config}
+    return lambda size: layout(size, stem(role.agents[0]), config)
 
 
 def _blocks_of_space(source: EnvFactory, role: Role, size: int) -> tuple[Block, ...]:

@@ -11,13 +11,14 @@ from typing import Any
 import pettingzoo
 from pettingzoo.utils.conversions import aec_to_parallel
 
-from rllib_ina.env.known import known
+from rllib_ina.env.adapters.ids import MissingExtra, find_maker
+from rllib_ina.env.adapters.tuples import TupleEnv, has_tuple_spaces
+from rllib_ina.env.known import known, split_id
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.layout import Layout
 from rllib_ina.spec.limits import check_team_size
 from rllib_ina.spec.team import AgentId
 
-PACKAGES = {"ina": "ina_envs", "mpe": "mpe2"}  # importing them registers their ids
 DEFAULT_SIZE_KEY = "n_agents"
 
 
@@ -62,13 +63,13 @@ class EnvFactory:
         return getattr(self.env, "__name__", None) or str(self.env)
 
     def is_registered(self) -> bool:
-        """Whether `env` is an id in a registry of environments. Only `PACKAGES` are imported."""
+        """Whether `env` is an id in a registry of environments. It imports known packages only."""
         if not isinstance(self.env, str) or ":" in self.env:
             return False
         try:
             self._factory()
-        except InputError:
-            return False
+        except InputError as error:
+            return isinstance(error, MissingExtra)  # making it says what to install
         return True
 
     def entries(self, size: int | None) -> dict[str, Any]:
@@ -95,6 +96,8 @@ class EnvFactory:
             raise InputError(
                 f"{self.name} takes no argument {refused[0]!r}.{hint}{advice}"
             ) from None
+        except MissingExtra:
+            raise
         except ValueError as error:
             raise InputError(f"{self.name} cannot be made with {dict(entries)}: {error}") from error
         return self._parallel(env)
@@ -113,23 +116,18 @@ class EnvFactory:
             return self.creator or self.env
         if not isinstance(self.env, str):
             raise InputError(
-                f"The environment is {self.env!r}. Give .environment() a PettingZoo id, "
+                f"The environment is {self.env!r}. Give .environment() an id, "
                 '"module:callable", a registered name, a class or a factory.'
             )
+        module, name = split_id(self.env)
         try:
-            if ":" in self.env:
-                return pkgutil.resolve_name(self.env)
-            import_module(PACKAGES.get(self.env.split("/")[0], "ina_envs"))
+            if module is None and ":" in name:
+                return pkgutil.resolve_name(name)
+            if module is not None:
+                import_module(module)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"The environment {self.env!r} cannot be loaded: {error}.") from error
-        registries = {"parallel": pettingzoo.parallel_registry, "aec": pettingzoo.aec_registry}
-        for kind, registry in registries.items():
-            if self.env in registry:
-                return lambda kind=kind, **entries: pettingzoo.make(kind, self.env, **entries)
-        raise InputError(
-            f"Unknown environment {self.env!r}.{nearest(self.env, pettingzoo.parallel_registry)} "
-            'Use a PettingZoo id, "module:callable" or a name from tune.register_env.'
-        )
+        return find_maker(name)
 
     def _parallel(self, env: Any) -> Any:
         if isinstance(env, pettingzoo.AECEnv):
@@ -139,9 +137,12 @@ class EnvFactory:
                     'If it changes only once a cycle, set metadata["is_parallelizable"] = True.'
                 )
             return aec_to_parallel(env)
+        if not is_rllib_env(env) and has_tuple_spaces(env):
+            return TupleEnv(env)
         if not hasattr(env, "possible_agents"):
             raise InputError(
-                f"{self.name} made a {type(env).__name__}, which has no possible_agents. "
-                "Use a PettingZoo environment or an RLlib MultiAgentEnv."
+                f"{self.name} made a {type(env).__name__}, which has no possible_agents. Use a "
+                "PettingZoo environment, an RLlib MultiAgentEnv, or a Gymnasium environment whose "
+                "observation and action spaces are Tuples with an entry for each agent."
             )
         return env

@@ -1,0 +1,1 @@
+"""Other packages' environments by id, as parallel PettingZoo environments."""
