@@ -70,14 +70,15 @@ def _plans(options: Namespace) -> dict[str, Plan]:
     methods = {name: _parse(name, default) for name in names}
     if len(set(methods.values())) < len(names):
         raise InputError(f"--methods {options.methods} names one method twice.")
-    plans = {}
+    plans, scoring = {}, scoring_from(options)
+    scoring.setdefault("evals", EVALS)
     for name, method in methods.items():
         try:
             config = make_config(method.algorithm, method.paper, factory, options.set)
         except InputError as error:
             error.add_note(f"That is for the method {name}.")
             raise
-        plan = Plan(config, options.team, options.steps, **{"evals": EVALS} | scoring_from(options))
+        plan = Plan(config, options.team, options.steps, **scoring)
         plans[name] = plan.from_scratch() if method.scratch else plan
     return plans
 

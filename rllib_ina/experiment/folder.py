@@ -1,5 +1,6 @@
 """A run's folder: its record, its logs and its checkpoints."""
 
+import errno
 import json
 import math
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from rllib_ina.inference import files
 
 RECORD = "run.json"
 LOGS = ("progress", "scores")
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 Location = str | PathLike
 
 
@@ -118,6 +120,10 @@ def locked(folder: Path) -> Iterator[None]:
     with held:
         try:
             yield
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                error.add_note(f"(What {folder} had saved is intact. Make room, then resume it.)")
+            raise
         finally:
             if made and list(folder.iterdir()) == [file]:  # a run that never began leaves nothing
                 with suppress(OSError):

@@ -49,14 +49,14 @@ def score_team(
 
 
 def load_with_env(
-    path: Location, size: int | None = None, **environment: Any
+    path: Location, size: int | None = None, env: Any = None, **environment: Any
 ) -> tuple[TrainedTeam, EnvFactory, int | None]:
     """The saved team, the environment that it trained on, and the size to play.
 
-    `env`, `env_config` and `size_key` in `environment` win over the team's own. A team's files may
-    come from anyone, so the environment that they name is made only if it is a registered id.
+    `env`, and `env_config` and `size_key` in `environment`, win over the team's own. A team's files
+    may come from anyone, so the environment that they name is made only if it is a registered id.
     """
-    trained, given = load_team(team_in(path)), EnvFactory(**{"env": None} | environment)
+    trained, given = load_team(team_in(path)), EnvFactory(env, **environment)
     origin = trained.origin
     for key, flag in {"env": "--env", "env_config": "--env-arg", "size_key": "--size-key"}.items():
         if key not in origin and not getattr(given, key):

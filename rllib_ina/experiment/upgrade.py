@@ -10,8 +10,8 @@ INTERNAL = ("rule", "critic")  # recorded as settings, though they follow from t
 
 def from_format_1(saved: Row, path: Path, logged: list[Row]) -> Record:
     """The record, with the progress that the checkpoints and the `logged` rows show."""
-    settings = {name: x for name, x in saved["settings"].items() if name not in INTERNAL}
-    record = Record(**saved | {"settings": settings})
+    record = Record(**saved)
+    record.settings = {name: x for name, x in record.settings.items() if name not in INTERNAL}
     finals = {row["size"]: row["env_steps"] for row in logged if row.get("final")}
     reached = {row["size"] for row in logged}
     for stage, size in enumerate(record.sizes):

@@ -3,25 +3,17 @@ from argparse import ArgumentTypeError
 
 import pytest
 from PIL import Image
-from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from cli.tiny import run, same_weights
 from rllib_ina import load_team
 from rllib_ina.cli import values
+from rllib_ina.cli.display import Terminal
 from rllib_ina.cli.main import main
 from rllib_ina.experiment import RunFolder
-from toys import assert_same
 
 SMALL = "--set num_steps_sampled_before_learning_starts=400 --set fcnet_hiddens=[8,8] --episodes 20"
 TRAIN = f"train ina/box_pushing-v0 --seed 0 {SMALL}"
-
-
-def run(command, *more):
-    return main([*command.split(), *map(str, more)])
-
-
-def weights(checkpoint):
-    return load_file(checkpoint / "team.safetensors")
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +48,7 @@ def test_from_and_resume_are_the_same_as_growing_in_the_run(trained, tmp_path, c
     run(f"{TRAIN} --team 2 --steps 800 --out", tmp_path / "resumed")
     run(f"{TRAIN} --team 2,4 --steps 800,1200 --resume --out", tmp_path / "resumed")
     for name in ("from", "resumed"):
-        assert_same(weights(tmp_path / name / "team_4"), weights(trained / "team_4"))
+        assert same_weights(tmp_path / name / "team_4", trained / "team_4")
     assert "return per agent" in capsys.readouterr().out
 
 
@@ -87,16 +79,25 @@ def test_a_users_own_discrete_environment_gets_team_dqn(tmp_path, monkeypatch, c
         (f"{TRAIN} --algo team-dqn", "--algo maddpg-ina"),
         ("train ina/pursuit-v0 --team 4,30", "30"),
         ("check toys:Signal --team 2,3", "--layout"),
+        (f"{TRAIN} --team 2,100000", "the limit is 4,096"),
+        ("eval RUN --team 100000", "the limit is 4,096"),
+        (f"{TRAIN} --seed 1e30", "the limit is 2,147,483,647"),
+        ("eval RUN --seed 1e30", "the limit is 2,147,483,647"),
+        (f"{TRAIN} --set replay_buffer_config=5", "replay_buffer_config must be a dict"),
+        (f"{TRAIN} --set explore=never", "explore must be true or false"),
+        (f"{TRAIN} --set num_env_runners=two", "num_env_runners must be a number"),
+        (f"{TRAIN} --from RUN --set fcnet_hiddens=[4,4]", "fcnet_hiddens"),
         ("eval nowhere", "does not exist"),
         ("render RUN --out film.avi", ".gif or .mp4"),
     ],
 )
-def test_bad_input_gets_one_message_and_leaves_nothing(
+def test_bad_input_gets_one_line_and_leaves_nothing(
     command, message, trained, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
     assert main([str(trained) if word == "RUN" else word for word in command.split()]) == 2
-    assert message in capsys.readouterr().err
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
     assert not list(tmp_path.iterdir())
 
 
@@ -121,7 +122,7 @@ def test_render_films_whole_episodes(trained, tmp_path):
 def test_an_export_is_small_and_plays_the_same(trained, tmp_path):
     assert run("export", trained, "--out", tmp_path) == 0
     assert sorted(file.name for file in tmp_path.iterdir()) == ["team.json", "team.safetensors"]
-    assert_same(weights(tmp_path), weights(trained / "team_4"))
+    assert same_weights(tmp_path, trained / "team_4")
 
 
 def test_values_as_people_type_them():
@@ -135,6 +136,24 @@ def test_values_as_people_type_them():
         None,
         "none",
     ]
+    words = ["a=yes", "a=No", "a=off", "a='off'"]
+    assert [values.assignment(text)[1] for text in words] == [True, False, False, "off"]
     for text in ("200,000", "2.5", "0", "-1", "", "four"):
         with pytest.raises(ArgumentTypeError):
             values.counts(text)
+
+
+@pytest.mark.parametrize(
+    ("mean", "error", "shown"),
+    [
+        (0.14, 0.0123, "0.140 ± 0.012"),
+        (0.07, 0.0049, "0.0700 ± 0.0049"),
+        (-4612.34, 35.21, "-4612.3 ± 35.2"),
+        (0.07, 1e-18, "0.0700 ± 0.0000"),
+        (0, 0, "0.0 ± 0.0"),
+    ],
+)
+def test_digits_follow_the_standard_error(mean, error, shown, capsys):
+    row = {"size": 2, "env_steps": 1, "episodes": 9, "newcomer_return": None, "terminated_share": 0}
+    Terminal().show_scores([row | {"return_per_agent": mean, "standard_error": error}], 100)
+    assert f" {shown} " in capsys.readouterr().out

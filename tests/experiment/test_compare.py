@@ -167,6 +167,17 @@ def test_grouping(tmp_path):
     assert [method.name for method in eight.methods] == ["scratch"]
 
 
+def test_a_run_with_an_older_record_joins_only_the_one_method_that_agrees_with_it(tmp_path):
+    def seeds():
+        return [[run.record.seed for run in x] for x in read_study([tmp_path]).methods.values()]
+
+    write_run(tmp_path / "a", {4: [0, 1]})
+    write_run(tmp_path / "b", {4: [0, 1]}, seed=1, settings={"gamma": 0.97, "explore": True})
+    assert seeds() == [[0, 1]]
+    write_run(tmp_path / "c", {4: [0, 1]}, seed=2, settings={"gamma": 0.97, "explore": False})
+    assert seeds() == [[0], [1], [2]]
+
+
 def test_runs_without_scores_on_the_way_are_not_timed(tmp_path):
     write_run(tmp_path / "a", {2: [0, 1], 4: [5, 6]}, watched=False)
     write_run(tmp_path / "b", {4: [0, 1, 2]}, watched=False)
@@ -210,6 +221,14 @@ def test_plots(tmp_path):
         assert (0, 0x72, 0xB2) in {x for _, x in image.convert("RGB").getcolors(2**24)}
     with pytest.raises(InputError, match=r"\.png or \.svg"):
         draw_curves({"a": grown}, tmp_path / "curves.txt")
+
+
+def test_a_growth_is_marked_where_it_happened(tmp_path):
+    overrun = write_run(tmp_path / "a", {2: [0, 1, 2], 4: [3, 4]}, steps=[130, 100])
+    with mock.patch("matplotlib.axes.Axes.axvline") as mark:
+        draw_curves({"grown": [overrun]}, tmp_path / "curves.svg")
+        draw_run(overrun)
+    assert [call.args[0] for call in mark.call_args_list] == [200] * 4  # in both panels of each
 
 
 def test_the_page_keeps_text_as_text_and_links_to_nothing(tmp_path, capsys):
@@ -279,6 +298,7 @@ def make(n_agents=2):
 """
 
 
+@pytest.mark.slow
 def test_training_through_tune_shows_a_failure_and_resumes(tmp_path, monkeypatch, capsys):
     (tmp_path / "users_task.py").write_text(USERS_FILE)
     (tmp_path / "broken").touch()
