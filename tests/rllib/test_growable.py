@@ -635,3 +635,15 @@ def test_a_checkpoint_at_a_growth_holds_the_team_that_the_result_describes(build
     restored = reopen(algo.save(str(tmp_path)).checkpoint.path)  # as Tune saves
     assert len(restored.agent_ids) == result["team"]["size"]
     assert restored.train()["team"]["size"] == 3
+
+
+@pytest.mark.parametrize(
+    ("env", "limit"),
+    [("Foraging-8x8-2p-2f-v3", "max_episode_steps"), ("vmas/dispersion", "max_steps")],
+)
+def test_other_packages_environments_grow(build, env, limit):
+    algo = build(growable(small(env=env).environment(env_config={limit: 5}), size=2))
+    algo.train()
+    algo.add_agents(1)
+    sampled = algo.train()["env_runners"]
+    assert (sampled["episode_len_max"], len(sampled["agent_episode_returns_mean"])) == (5, 3)

@@ -1,5 +1,6 @@
 """VMAS's scenarios, which step all their copies in one call."""
 
+import random
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -10,6 +11,7 @@ import torch
 import vmas
 from gymnasium import Space, spaces
 from pettingzoo import ParallelEnv
+from vmas.simulator.environment.environment import local_seed
 
 from rllib_ina.errors import InputError, nearest
 
@@ -35,23 +37,33 @@ class VmasBatch:
             except (AssertionError, UserWarning) as error:
                 raise ValueError(str(error).split(" This will")[0] or repr(error)) from error
 
+    @torch.inference_mode()
     def reset(self, indices: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         return _stack(self.reset_agents(indices, seeds))[indices]
 
+    @torch.inference_mode()
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         observations, rewards, terminated, truncated, _ = self.step_agents(actions.swapaxes(0, 1))
         return _stack(observations), _stack(rewards), _array(terminated), _array(truncated)
 
     def reset_agents(self, indices: Any, seeds: Any) -> list[Any]:
         """Each agent's observations in every copy. An episode depends on its seed alone."""
-        for index, seed in zip(indices, seeds, strict=True):
-            self.env.seed(int(seed))
-            self.env.reset_at(int(index), return_observations=False)
+        # VMAS's own seed() and reset_at() would each save and restore the process's generators.
+        on_cpu = self.env.device.type == "cpu"
+        seed_torch = torch.default_generator.manual_seed if on_cpu else torch.manual_seed
+        with local_seed(self.env.vmas_random_state):
+            for index, seed in zip(map(int, indices), map(int, seeds), strict=True):
+                for set_seed in (seed_torch, np.random.seed, random.seed):
+                    set_seed(seed)
+                self.env.scenario.env_reset_world_at(index)
+                self.env.steps[index] = 0
         return self.env.get_from_scenario(True, False, False, False)[0]
 
     def step_agents(self, actions: Any) -> list[Any]:
         """One array of actions for each agent."""
-        return self.env.step([torch.tensor(x, device=self.env.device) for x in actions])
+        step = self.env.step([torch.tensor(x, device=self.env.device) for x in actions])
+        step[1] = [reward.reshape(self.env.num_envs) for reward in step[1]]  # some give a column
+        return step
 
 
 class VmasEnv(ParallelEnv):
