@@ -114,6 +114,7 @@ class Run:
             stop_requested.clear()
             if self.unsaved:
                 self._save_latest()
+            stop_requested.set()  # so that closing the algorithm waits for no remote runner
             stopped, saved = Stopped(), self.folder.newest_team()
             stopped.add_note(f"Saved {saved}. Carry on with --out {self.folder.path} --resume.")
             raise stopped from None
