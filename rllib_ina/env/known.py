@@ -150,6 +150,8 @@ KNOWN = {
     "sisl/pursuit": Known("n_pursuers", 8),
     "butterfly/knights_archers_zombies": Known("num_archers", 2, _zombies),
     "butterfly/pistonball": Known("n_pistons", 20),
+}
+VMAS = {  # the other scenarios' size key is n_agents, if they have one
     "vmas/dispersion": Known("n_agents", 4, _vmas_dispersion),
     "vmas/football": Known("n_blue_agents", 3),
     "vmas/navigation": Known("n_agents", 4, _vmas_navigation),
@@ -173,4 +175,6 @@ def known(env: object) -> Known | None:
     name = re.sub(r"[-_]v\d+$", "", split_id(env)[1])
     if found := re.match(r"Foraging-.*-(\d+)p-(\d+)f", name):
         return Known("players", int(found[1]), _foraging, {"max_num_food": int(found[2])})
-    return Known("n_agents", None, _warehouse) if name.startswith("rware-") else KNOWN.get(name)
+    if name.startswith("rware-"):
+        return Known("n_agents", None, _warehouse)
+    return KNOWN.get(name) or VMAS.get(name)
