@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from ray.rllib.algorithms import Algorithm
 
+from rllib_ina.algorithms.preset import TeamAlgorithm
 from rllib_ina.cli.main import main
 from rllib_ina.experiment import training
 from toys import Signal
@@ -23,7 +23,12 @@ PATIENCE = 180  # seconds, after which a run counts as hung
 # Each process is forked from one that has done the slow imports.
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
-    ["rllib_ina.experiment.training", "rllib_ina.experiment.plots", "torch._dynamo"]
+    [
+        "rllib_ina.experiment.training",
+        "rllib_ina.experiment.plots",
+        "rllib_ina.algorithms.preset",
+        "torch._dynamo",
+    ]
 )
 
 
@@ -100,8 +105,8 @@ def _drive(arguments, phase, number):
             if target.name == "run.json" and (target.parent / "team_2/team.json").exists():
                 reach("record", now)
 
-    _before(Algorithm, "train", train)
-    _before(Algorithm, "setup", setup)
+    _before(TeamAlgorithm, "train", train)
+    _before(TeamAlgorithm, "setup", setup)
     _before(training, "score_team", score)
     sys.addaudithook(audit)
     status = main(arguments)

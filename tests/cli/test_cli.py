@@ -11,6 +11,7 @@ from rllib_ina.cli import values
 from rllib_ina.cli.display import Terminal
 from rllib_ina.cli.main import main
 from rllib_ina.experiment import RunFolder
+from rllib_ina.spec.limits import MAX_SEED
 
 SMALL = "--set num_steps_sampled_before_learning_starts=400 --set fcnet_hiddens=[8,8] --episodes 20"
 TRAIN = f"train ina/box_pushing-v0 --seed 0 {SMALL}"
@@ -81,8 +82,8 @@ def test_a_users_own_discrete_environment_gets_team_dqn(tmp_path, monkeypatch, c
         ("check toys:Signal --team 2,3", "--layout"),
         (f"{TRAIN} --team 2,100000", "the limit is 4,096"),
         ("eval RUN --team 100000", "the limit is 4,096"),
-        (f"{TRAIN} --seed 1e30", "the limit is 2,147,483,647"),
-        ("eval RUN --seed 1e30", "the limit is 2,147,483,647"),
+        (f"{TRAIN} --seed 1e30", f"the limit is {MAX_SEED:,}"),
+        ("eval RUN --seed 1e30", f"the limit is {MAX_SEED:,}"),
         (f"{TRAIN} --set replay_buffer_config=5", "replay_buffer_config must be a dict"),
         (f"{TRAIN} --set explore=never", "explore must be true or false"),
         (f"{TRAIN} --set num_env_runners=two", "num_env_runners must be a number"),

@@ -9,7 +9,7 @@ from cli.tiny import run, same_weights, tiny
 from rllib_ina import load_team
 from rllib_ina.experiment import RunFolder
 
-ALGORITHMS = ["maddpg-ina", "team-dqn"]
+ALGORITHMS = ["maddpg-ina"]  # one for each kind of buffer
 STAGES = "--team 2,3 --steps 96,48 --evals 2"
 ENV = "cli.interrupting:Fused"
 STATUS = {SIGKILL: -SIGKILL, SIGTERM: 130, SIGINT: 130}
@@ -62,7 +62,7 @@ def test_a_local_run_ends_as_the_unbroken_one(unbroken, phase, number, tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ALGORITHMS[:1] + ALGORITHMS[2:])  # one of each kind of buffer
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_run_with_a_remote_runner_outlives_one_blow_at_each_phase(
     algorithm, tmp_path, monkeypatch
 ):

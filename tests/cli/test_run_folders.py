@@ -118,7 +118,7 @@ def test_a_run_starts_from_an_export(folder):
     assert run(f"{TRAIN} --team 3 --seed 5 {frozen} --from exported --out new") == 0
     observations = Signal(3).reset(seed=0)[0]
     new, old = (load_team(path).act(observations) for path in ("new/team_3", "exported"))
-    assert new == pytest.approx(old, abs=1e-5)
+    assert all(new[agent] == pytest.approx(old[agent], abs=1e-5) for agent in observations)
 
 
 @pytest.mark.parametrize(
