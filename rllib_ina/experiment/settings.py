@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from rllib_ina.experiment.record import Row
-from rllib_ina.spec.layout import show
+from rllib_ina.spec.layout import blocks_at, show
 from rllib_ina.spec.team import Team
 
 # Those of RLlib's own settings that change what is sampled or learned
@@ -33,11 +33,13 @@ def settings_of(config: Any, teams: list[Team]) -> Row:
     from rllib_ina.rllib.growth import factory_of
 
     added = vars(config).keys() - {*vars(AlgorithmConfig()), *TEAM_SETTINGS}
-    names = [*sorted(name for name in added if not name.startswith("_")), *RLLIB_SETTINGS]
-    settings = dict(_fields(config.settings()))
+    names = [*sorted(x for x in added if not x.startswith(("_", "evaluation_"))), *RLLIB_SETTINGS]
+    settings, factory = dict(_fields(config.settings())), factory_of(config)
     settings |= {name: getattr(config, name) for name in names if name not in settings}
-    settings["size_key"] = factory_of(config).key
-    settings |= {f"layout_at_{team.size}": _layout(team) for team in teams}
+    settings["size_key"] = factory.key
+    for team in teams:
+        state = factory.state_layout and show(blocks_at(factory.state_layout, team.size))
+        settings[f"layout_at_{team.size}"] = _layout(team) + (f"; state: {state}" if state else "")
     return plain(settings)
 
 
