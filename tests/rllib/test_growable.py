@@ -324,11 +324,16 @@ def test_tune(reopen, tmp_path):
     config = growable(small(), size=2, schedule=[Stage(size=3, at_env_steps=20)])
     start_ray()
     run = tune.RunConfig(storage_path=str(tmp_path), stop={"training_iteration": 2}, verbose=0)
+    run.checkpoint_config = tune.CheckpointConfig(checkpoint_frequency=1)
     config.training(lr=tune.grid_search([0.003]))
     [result] = tune.Tuner(config.algo_class, param_space=config, run_config=run).fit()
     assert list(result.metrics_dataframe["team/size"]) == [2, 3]
     algo = reopen(result.checkpoint.path)
     assert len(algo.agent_ids) == 3 and algo.config.lr == 0.003
+    at_growth, metrics = result.best_checkpoints[0]  # its metrics and its team are one
+    algo = reopen(at_growth.path)
+    assert len(algo.agent_ids) == metrics["team"]["size"] == 2
+    assert algo.train()["team"]["size"] == 3
 
 
 def test_custom_and_recurrent_modules_are_widened(build):
@@ -388,7 +393,10 @@ def with_mapping(mapping):
         (lambda config: growable(config, size=100_000), "the limit is 4,096"),
         (lambda config: growable(config, size=2.5), "whole number"),
         (lambda config: growable(config, schedule=[(100_000, 10)]), "the limit is 4,096"),
-        (lambda config: config.debugging(seed=2**40), "the limit is 2,147,483,647"),
+        (
+            lambda config: config.debugging(seed=2**40),
+            "The seed is 1,099,511,627,776, and the limit",
+        ),
         (evaluating({"team_size": 4}), "evaluation_config sets 'team_size'"),
         (evaluating({"env_config": {"N": 4}}), "evaluation_config sets 'N'"),
         (evaluating(growable(small(), size=4)), "evaluation_config sets 'team_size'"),
@@ -626,15 +634,6 @@ def test_a_checkpoints_files_follow_the_umask(build, tmp_path):
         os.umask(umask)
     modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in [folder, *folder.rglob("*")]}
     assert modes == {(True, 0o755), (False, 0o644)}
-
-
-@pytest.mark.xfail(strict=True, reason="a scheduled growth comes before the iteration's checkpoint")
-def test_a_checkpoint_at_a_growth_holds_the_team_that_the_result_describes(build, reopen, tmp_path):
-    algo = build(growable(small(), size=2, schedule=[Stage(size=3, at_env_steps=20)]))
-    result = algo.train()
-    restored = reopen(algo.save(str(tmp_path)).checkpoint.path)  # as Tune saves
-    assert len(restored.agent_ids) == result["team"]["size"]
-    assert restored.train()["team"]["size"] == 3
 
 
 @pytest.mark.parametrize(

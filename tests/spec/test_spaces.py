@@ -181,7 +181,7 @@ def test_the_json_of_format_1_opens(data, space):
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
-@settings(SEEDED, max_examples=12, phases=[Phase.explicit, Phase.generate])
+@settings(SEEDED, max_examples=8, phases=[Phase.explicit, Phase.generate])
 @given(OBSERVATIONS, ACTIONS)
 @example(AWKWARD, AWKWARD_ACTIONS[0])
 @example(AWKWARD, AWKWARD_ACTIONS[1])

@@ -10,7 +10,7 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from rllib_ina.errors import InputError
 from rllib_ina.rllib.growable.env import make_env
 from rllib_ina.rllib.growth import factory_of
-from rllib_ina.spec.limits import MAX_EPISODE_STEPS, MAX_SEED
+from rllib_ina.spec.limits import MAX_EPISODE_STEPS
 from rllib_ina.waiting import logger, waiting
 
 
@@ -68,7 +68,7 @@ class _Limited(gymnasium.Wrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         self._steps = 0
         with waiting("the environment's reset(), which may have hung"):
-            return self.env.reset(seed=seed and seed % (MAX_SEED + 1), options=options)
+            return self.env.reset(seed=seed and seed % 2**31, options=options)
 
     def step(self, action: Any) -> Any:
         with waiting("the environment's step(), which may have hung"):
