@@ -5,13 +5,24 @@ from pathlib import Path
 from rllib_ina.experiment.record import LATEST, Record, Row, team_name
 from rllib_ina.inference import files
 
-INTERNAL = ("rule", "critic")  # recorded as settings, though they follow from the algorithm
+# Format 1 recorded every algorithm's settings for each of them, and two that follow from its name.
+IMPLIED = {"rule", "critic"}
+ADVICE = {"advice_weight", "advice_half_life", "advise_values", "frozen_teachers"}
+Q_LEARNING = {"lr", "epsilon", "epsilon_unit", "double_q", "team_values"}
+ACTOR_CRITIC = {"actor_lr", "critic_lr", "exploration_noise", "action_penalty", "critic_warmup"}
+UNUSED = {
+    "MADDPGINA": Q_LEARNING,
+    "MADDPG": Q_LEARNING | ADVICE,
+    "DyMACL": Q_LEARNING | ADVICE | {"teammate_actions"},
+    "TeamDQN": ACTOR_CRITIC | {"teammate_actions", "advise_values"},
+}
 
 
 def from_format_1(saved: Row, path: Path, logged: list[Row]) -> Record:
     """The record, with the progress that the checkpoints and the `logged` rows show."""
     record = Record(**saved)
-    record.settings = {name: x for name, x in record.settings.items() if name not in INTERNAL}
+    for name in IMPLIED | UNUSED.get(record.algorithm, set()):
+        record.settings.pop(name, None)
     finals = {row["size"]: row["env_steps"] for row in logged if row.get("final")}
     reached = {row["size"] for row in logged}
     for stage, size in enumerate(record.sizes):

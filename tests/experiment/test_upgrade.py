@@ -54,3 +54,13 @@ def test_resuming_writes_the_new_format(folder, capsys):
     saved = json.loads(Path(folder, "run.json").read_text())
     assert (saved["format_version"], saved["ends"], saved["newest"]) == (2, [32, 64], "team_3")
     assert saved["settings"]["replay_buffer_config"]["capacity"] == 40
+
+
+def test_only_the_algorithms_own_settings_are_kept():
+    dqn, dyma = (
+        RunFolder(cases.HERE / "runs" / name).read_record().settings.keys()
+        for name in ("finished_team_dqn", "finished_dyma_cl_paper")
+    )
+    names = {"rule", "tau", "epsilon", "actor_lr", "advice_half_life"}
+    assert dqn & names == {"tau", "epsilon", "advice_half_life"}
+    assert dyma & names == {"tau", "actor_lr"}
