@@ -14,7 +14,7 @@ import torch
 from rllib_ina import load_team
 from rllib_ina.env.baselines import random_actions
 from rllib_ina.env.factory import EnvFactory
-from rllib_ina.env.score import cast, score
+from rllib_ina.env.score import score, team_and_play
 from rllib_ina.experiment import RunFolder
 from rllib_ina.experiment.record import Row
 from rllib_ina.spec.team import Arrays, Role
@@ -46,20 +46,20 @@ def leads(checkpoint: Path) -> list[Row]:
         EnvFactory(trained.origin["env"], trained.origin["env_config"]),
         trained.origin["size"],
     )
-    team, play = cast(trained, factory, size)
+    team, play = team_and_play(trained, factory, size)
     rounds = (EPISODES,) if factory.env.startswith("mpe/") else ROUNDS
 
     @cache
     def returns(ways: tuple[Way, ...], episodes: int) -> np.ndarray:
         random = np.random.default_rng(0)
 
-        def mixed(obs: list[Arrays]) -> list[np.ndarray]:
+        def mixed(obs: list[Arrays]) -> list[Arrays]:
             actions = play(obs)
             for r, way in enumerate(ways):
                 if way == "random":
-                    actions[r] = random_actions(team.roles[r], obs[r], random)
+                    actions[r]["action"] = random_actions(team.roles[r], obs[r], random)
                 elif way != "trained":
-                    actions[r] = np.full_like(actions[r], way)
+                    actions[r]["action"] = np.full_like(actions[r]["action"], way)
             return actions
 
         return score(factory, size, team, mixed, episodes).returns
@@ -67,7 +67,7 @@ def leads(checkpoint: Path) -> list[Row]:
     def played(r: int, way: Way, episodes: int) -> np.ndarray:
         rest = "random" if factory.env.startswith(RIVALS) else "trained"
         ways = tuple(way if other == r else rest for other in range(len(team.roles)))
-        return returns(ways, episodes)[:, team.places[r]].mean(1)
+        return returns(ways, episodes)[:, team.positions[r]].mean(1)
 
     def baseline(r: int, way: Way, ours: np.ndarray) -> np.ndarray:
         for episodes in rounds:

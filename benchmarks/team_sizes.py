@@ -10,6 +10,7 @@ from argparse import ArgumentParser
 
 import numpy as np
 import psutil
+from rllib_ina.train.threads import tuned_torch
 
 from rllib_ina.data.replay import AdviceReplayBuffer
 from rllib_ina.env.baselines import random_play
@@ -17,7 +18,6 @@ from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
 from rllib_ina.spec.settings import Settings
-from rllib_ina.train.threads import tuned_torch
 from rllib_ina.train.trainer import Trainer
 
 CAPACITY, UPDATES = 5000, 10

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rllib_ina.algorithms.dyma_cl import DyMACL, DyMACLConfig
     from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
     from rllib_ina.algorithms.maddpg_ina import MADDPGINA, MADDPGINAConfig
+    from rllib_ina.algorithms.mappo import MAPPO, MAPPOConfig
     from rllib_ina.algorithms.team_dqn import TeamDQN, TeamDQNConfig
     from rllib_ina.data.replay import AdviceReplayBuffer, TeamReplayBuffer
     from rllib_ina.inference.trained import TrainedTeam, load_team
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "MADDPG",
     "MADDPGINA",
+    "MAPPO",
     "AdviceReplayBuffer",
     "DyMACL",
     "DyMACLConfig",
@@ -30,6 +32,7 @@ __all__ = [
     "InputError",
     "MADDPGConfig",
     "MADDPGINAConfig",
+    "MAPPOConfig",
     "Stage",
     "TeamDQN",
     "TeamDQNConfig",
@@ -47,6 +50,13 @@ _HOMES = {
     "load_team": "rllib_ina.inference.trained",
     "GrowthCallback": "rllib_ina.rllib.growth",
     "growable": "rllib_ina.rllib.growable",
+    # Checkpoints know these by name too.
+    "TeamEnvRunner": "rllib_ina.rllib.runner",
+    **{
+        f"Growable{name}{end}": "rllib_ina.rllib.growable.variants"
+        for name in ("PPO", "DQN", "SAC")
+        for end in ("", "Config")
+    },
 }
 
 

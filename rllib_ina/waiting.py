@@ -7,6 +7,8 @@ it can hang. So a long wait is reported with its cause, and a stop takes effect 
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -14,6 +16,7 @@ PATIENCE = 30.0  # seconds
 
 logger = logging.getLogger("rllib_ina")
 stop_requested = threading.Event()
+_shields: list[None] = []
 _waits: dict[int, tuple[float, str]] = {}  # by thread: since when, and for what
 
 
@@ -29,18 +32,30 @@ class waiting:
 
     def __enter__(self) -> None:
         _start_reporter()
-        if stop_requested.is_set():
+        if stop_requested.is_set() and not _shields:
             raise Stopped
         _waits[threading.get_ident()] = time.monotonic(), self.cause
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, kind: Any, *error: Any) -> None:
         _waits.pop(threading.get_ident(), None)
+        if kind is KeyboardInterrupt and stop_requested.is_set():  # Ray replaces the exception
+            raise Stopped from None
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """For a change that must not be left half done. A stop waits for the next wait after it."""
+    _shields.append(None)
+    try:
+        yield
+    finally:
+        _shields.pop()
 
 
 def request_stop() -> None:
     """For a signal handler. Raises `Stopped` in this thread's wait, or else in the next wait."""
     stop_requested.set()
-    if _waits.pop(threading.get_ident(), None):
+    if not _shields and _waits.pop(threading.get_ident(), None):
         raise Stopped
 
 

@@ -1,7 +1,7 @@
 """Tiny environments whose right answers are known, and quick configs to train on them."""
 
 import time
-from dataclasses import replace
+from dataclasses import fields
 from typing import ClassVar
 
 import numpy as np
@@ -10,15 +10,21 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
+from rllib_ina.data.episodes import Episodes
+from rllib_ina.data.rollout import Rollout
 from rllib_ina.env.baselines import random_play
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
-from rllib_ina.nn.features import look
-from rllib_ina.spec.settings import Settings
+from rllib_ina.inference.policy import act_together
+from rllib_ina.nn.distributions import Exploration
+from rllib_ina.rules.dqn import DQNRule
+from rllib_ina.rules.maddpg import MADDPGRule
+from rllib_ina.rules.ppo import PPORule
 from rllib_ina.train.trainer import Trainer
 
-RULES = ["actor_critic", "q_learning"]
+RULES = {rule.NAME: rule for rule in (MADDPGRule, DQNRule, PPORule)}
+OFF_POLICY = ["maddpg", "dqn"]
 
 
 class Signal(ParallelEnv):
@@ -129,34 +135,45 @@ def everything_layout(n):
     return {"crowd": (8 * n, 2), "lidar": {"rays": 4, "readings": 2}, "mood": 5, "others": (n, 2)}
 
 
-def quick(env=Signal, rule="actor_critic", size=2, env_config=None, config=None, **settings):
-    """A config that learns these tasks in a second or two."""
-    from rllib_ina import MADDPGINAConfig, TeamDQNConfig
+QUICK_REPLAY = {
+    "tau": 0.1,
+    "train_batch_size_per_learner": 32,
+    "training_intensity": 16,
+    "num_steps_sampled_before_learning_starts": 48,
+}
+QUICK = {
+    "maddpg": QUICK_REPLAY
+    | {"actor_lr": 3e-3, "critic_lr": 5e-3, "critic_warmup": 10, "exploration_noise": 0.5},
+    "dqn": QUICK_REPLAY | {"lr": 5e-3, "epsilon": 0.5},
+    "ppo": {
+        "train_batch_size_per_learner": 48,
+        "minibatch_size": 24,
+        "lr": 1e-2,
+        "critic_warmup": 4,
+    },
+}
 
-    config = config or (MADDPGINAConfig() if rule == "actor_critic" else TeamDQNConfig())
-    config.environment(env, env_config={"discrete": rule == "q_learning", **(env_config or {})})
+
+def quick(env=Signal, rule="maddpg", size=2, env_config=None, config=None, **settings):
+    """A config that learns these tasks in a second or two. "ppo-discrete" is a rule too."""
+    from rllib_ina import MADDPGINAConfig, MAPPOConfig, TeamDQNConfig
+
+    name = rule.removesuffix("-discrete")
+    config = config or {"maddpg": MADDPGINAConfig, "dqn": TeamDQNConfig, "ppo": MAPPOConfig}[name]()
+    config.environment(env, env_config={"discrete": is_discrete(rule), **(env_config or {})})
     small = {
         "fcnet_hiddens": [32, 32],
         "gamma": 0.5,
-        "tau": 0.1,
-        "train_batch_size_per_learner": 32,
-        "training_intensity": 16,
-        "num_steps_sampled_before_learning_starts": 48,
         "num_envs_per_env_runner": 4,
         "rollout_fragment_length": 6,
         "min_sample_timesteps_per_iteration": 96,
         "layout": layout,
     }
-    if rule == "actor_critic":
-        small |= {
-            "actor_lr": 3e-3,
-            "critic_lr": 5e-3,
-            "critic_warmup": 10,
-            "exploration_noise": 0.5,
-        }
-    else:
-        small |= {"lr": 5e-3, "epsilon": 0.5}
-    return config.team(size=size).debugging(seed=0).update_from_dict(small | settings)
+    return config.team(size=size).debugging(seed=0).update_from_dict(small | QUICK[name] | settings)
+
+
+def is_discrete(rule):
+    return rule in ("dqn", "ppo-discrete")
 
 
 def train(algorithm, iterations):
@@ -165,75 +182,99 @@ def train(algorithm, iterations):
 
 def score_of(algorithm, episodes=20):
     """Each agent's mean return with no exploration."""
-    from rllib_ina.env.score import cast, score
+    from rllib_ina.env.score import score, team_and_play
     from rllib_ina.rllib.growth import factory_of
 
-    source, size = factory_of(algorithm.config), algorithm.config.team_size
-    return score(
-        source, size, *cast(algorithm.trained_team(), source, size), episodes
-    ).returns.mean(0)
+    factory, size = factory_of(algorithm.config), algorithm.config.team_size
+    team, play = team_and_play(algorithm.trained_team(), factory, size)
+    return score(factory, size, team, play, episodes).returns.mean(0)
+
+
+def trainer_of(algorithm):
+    return algorithm.learner_group._learner.trainer
+
+
+def tensors_of(trainer):
+    state = trainer.get_state()
+    return state["models"], state["normalizers"], state["transfer"]["teachers"]
 
 
 def weights_of(algorithm):
-    return algorithm.learner_group.get_state(components="learner/trainer")["learner"]["trainer"][
-        "tensors"
-    ]
+    return tensors_of(trainer_of(algorithm))
 
 
 def assert_same(a, b):
-    torch.testing.assert_close(a, b, rtol=0, atol=0)
+    torch.testing.assert_close(a, b, rtol=0, atol=0, equal_nan=True)
 
 
-def random_rows(source, size, steps=16, seed=0, **returns):
-    team, random = describe(source, size), np.random.default_rng(seed)
-    sampler = Sampler(source, size, team, worlds=4, random=random)
-    return sampler.run(random_play(team, random), steps, **returns).transitions
+def random_rollout(factory, size, steps=16, seed=0):
+    team, random = describe(factory, size), np.random.default_rng(seed)
+    sampler = Sampler(factory, size, team, num_envs=4, random=random)
+    return sampler.run(random_play(team, random), steps)
 
 
-PLAIN = Settings(
-    sharing="none",
-    networks="dense",
-    fcnet_hiddens=(8, 8),
-    fcnet_use_layernorm=False,
-    normalize=False,
-    teammate_actions="replayed",
-    action_penalty=0.0,
-    policy_averaging=1.0,
-    newcomers="random",
-    critic_warmup=0,
-    team_values="own",
-    train_batch_size_per_learner=16,
-    training_intensity=1,
-    num_steps_sampled_before_learning_starts=0,
-)
+def own_rollout(trainer, factory, steps=16, seed=0):
+    """A rollout in which the trainer's own policies explore."""
+    team, random = trainer.team, np.random.default_rng(seed)
+    sampler = Sampler(factory, team.size, team, num_envs=4, random=random)
+    how = Exploration(0.5, random)
+    return sampler.run(lambda obs: act_together(trainer.policies, obs, how), steps)
+
+
+PLAIN = {
+    "sharing": "none",
+    "networks": "dense",
+    "fcnet_hiddens": (8, 8),
+    "fcnet_use_layernorm": False,
+    "normalize": False,
+    "gamma": 0.9,
+    "n_step": 1,
+    "teammate_actions": "replayed",
+    "action_penalty": 0.0,
+    "policy_averaging": 1.0,
+    "grad_clip": None,
+    "newcomers": "random",
+    "critic_warmup": 0,
+    "team_values": "own",
+    "train_batch_size_per_learner": 16,
+    "training_intensity": 1,
+    "num_steps_sampled_before_learning_starts": 0,
+}
 
 
 def signal_factory(discrete=False):
     return EnvFactory(Signal, {"discrete": discrete}, layout=layout)
 
 
-def trainer_for(source, size, backend=None, **settings):
-    return Trainer(describe(source, size), replace(PLAIN, **settings), backend=backend)
+def rule_for(team, rule="maddpg", **settings):
+    """A rule with plain, small networks. It takes those of the settings that it has."""
+    kind = RULES[rule.removesuffix("-discrete")]
+    known = {field.name for field in fields(kind.SETTINGS)}
+    return kind(team, kind.SETTINGS(**{k: x for k, x in (PLAIN | settings).items() if k in known}))
 
 
-def seen_by(trainer, rows):
-    """The sights and the actions in transitions."""
-    columns = [{k: torch.tensor(x).transpose(0, 1) for k, x in role.items()} for role in rows]
-    sights = [
-        look(policy.role, trainer.settings, seen, policy.tensors["standard"])
-        for policy, seen in zip(trainer.policies, columns, strict=True)
-    ]
-    return sights, [role["action"] for role in columns]
+def trainer_for(factory, size, backend=None, **settings):
+    return Trainer(rule_for(describe(factory, size), **settings), backend=backend)
 
 
-def random_transitions(team, random):
-    rows = []
+def features_in(trainer, rows):
+    """What the networks read of rows [rows, agents, numbers], and the actions in them."""
+    tensors = [{name: torch.tensor(x) for name, x in role.items()} for role in rows]
+    actions = [role["action"].transpose(0, 1) for role in tensors if "action" in role]
+    return trainer.features(tensors), actions
+
+
+def made_up_rollout(team, random):
+    """One step of 20 envs, with random numbers."""
+    columns = []
     for role in team.roles:
-        seen = role.blank(20)
-        seen["obs"][:], seen["present"][:] = random.normal(3, 2, seen["obs"].shape), 1
-        numbers = {"action": role.actions.width, "reward": 1, "discount": 1}
-        extra = {
-            k: random.random((20, len(role.agents), n), np.float32) for k, n in numbers.items()
+        obs, shape = role.blank(20), (20, len(role.agents))
+        obs["obs"][:], obs["alive"][:] = random.normal(3, 2, obs["obs"].shape), 1
+        own = {
+            "action": random.random((*shape, role.actions.width), np.float32),
+            "reward": random.random((*shape, 1), np.float32),
+            "terminated": np.zeros((*shape, 1), bool),
         }
-        rows.append(seen | {f"next_{k}": x for k, x in seen.items()} | extra)
-    return rows
+        rows = obs | {f"next_{name}": x for name, x in obs.items()} | own
+        columns.append({name: x[None] for name, x in rows.items()})
+    return Rollout(columns, np.zeros((1, 20), bool), Episodes.blank(0, len(team.agents)))

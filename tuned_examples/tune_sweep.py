@@ -6,8 +6,8 @@ from pathlib import Path
 from ray import tune
 
 from rllib_ina import MADDPGINAConfig, Stage
+from rllib_ina.compat.ray import start_ray
 from rllib_ina.compat.torch import has_compiler
-from rllib_ina.rllib.startup import start_ray
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)

@@ -23,4 +23,5 @@ ALGORITHMS = {  # by the name that --algo takes
     "maddpg": Entry("MADDPG", "rllib_ina.algorithms.maddpg:MADDPG"),
     "dyma-cl": Entry("DyMA-CL", "rllib_ina.algorithms.dyma_cl:DyMACL"),
     "team-dqn": Entry("TeamDQN", "rllib_ina.algorithms.team_dqn:TeamDQN"),
+    "mappo": Entry("MAPPO", "rllib_ina.algorithms.mappo:MAPPO"),
 }

@@ -6,14 +6,17 @@ from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
 
 
 class DyMACLConfig(MADDPGConfig):
-    RULE: ClassVar[dict[str, Any]] = {"rule": "actor_critic", "critic": "local"}
-    DEFAULTS: ClassVar[dict[str, Any]] = {
-        name: value for name, value in MADDPGConfig.DEFAULTS.items() if name != "teammate_actions"
+    FIXED: ClassVar[dict[str, Any]] = MADDPGConfig.FIXED | {
+        "critic": "local",
+        "use_state": False,
+        "teammate_actions": "current",
     }
     # DyAN sums the entities' codes, and a larger team reloads the smaller team's model.
-    PAPER: ClassVar[dict[str, Any]] = {
-        name: value for name, value in MADDPGConfig.PAPER.items() if name != "teammate_actions"
-    } | {"networks": "pooled", "pooling": "sum", "newcomers": "clone"}
+    PAPER: ClassVar[dict[str, Any]] = MADDPGConfig.PAPER | {
+        "networks": "pooled",
+        "pooling": "sum",
+        "newcomers": "clone",
+    }
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or DyMACL)

@@ -2,22 +2,24 @@
 
 from typing import Any, ClassVar
 
-from rllib_ina.algorithms.preset import TeamAlgorithm
-from rllib_ina.data.horizon import Horizon
+from rllib_ina.algorithms.preset import TeamAlgorithm, TeamConfig
 from rllib_ina.data.replay import TeamReplayBuffer
-from rllib_ina.rllib.config import COMMON_DEFAULTS, TeamConfig
-from rllib_ina.spec.settings import defaults
+from rllib_ina.rules.maddpg import MADDPGRule
 
 
 class MADDPGConfig(TeamConfig):
     """At a growth the old agents keep their weights, and newcomers get no advice."""
 
-    RULE: ClassVar[dict[str, Any]] = {"rule": "actor_critic", "critic": "central"}
-    HORIZON = Horizon(gamma=0.92, n_step=4)
-    DEFAULTS: ClassVar[dict[str, Any]] = {
-        **COMMON_DEFAULTS,
-        **defaults("actor_lr", "critic_lr", "exploration_noise"),
-        **defaults("action_penalty", "teammate_actions", "critic_warmup"),
+    RULE = MADDPGRule
+    FIXED: ClassVar[dict[str, Any]] = {
+        "critic": "central",
+        "advice_weight": 0.0,
+        "advice_half_life": 1000,
+        "advise_values": False,
+        "frozen_teachers": True,
+    }
+    PRESET: ClassVar[dict[str, Any]] = {
+        "replay_buffer_config": {"type": TeamReplayBuffer, "capacity": None}
     }
     # Table 1 of Liu et al. (2022), for box-pushing
     PAPER: ClassVar[dict[str, Any]] = {
@@ -26,6 +28,7 @@ class MADDPGConfig(TeamConfig):
         "fcnet_hiddens": [64, 64],
         "fcnet_use_layernorm": False,
         "normalize": False,
+        "use_state": False,
         "gamma": 0.99,
         "n_step": 1,
         "tau": 0.001,

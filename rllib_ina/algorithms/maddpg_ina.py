@@ -4,16 +4,11 @@ from typing import Any, ClassVar
 
 from rllib_ina.algorithms.maddpg import MADDPG, MADDPGConfig
 from rllib_ina.data.replay import AdviceReplayBuffer
-from rllib_ina.spec.settings import defaults
 
 
 class MADDPGINAConfig(MADDPGConfig):
-    DEFAULTS: ClassVar[dict[str, Any]] = {
-        **MADDPGConfig.DEFAULTS,
-        **defaults("advice_half_life", "advise_values", "frozen_teachers"),
-        "advice_weight": 4.0,
-        "replay_buffer_config": {"type": AdviceReplayBuffer, "capacity": None},
-    }
+    FIXED: ClassVar[dict[str, Any]] = {"critic": "central"}
+    PRESET: ClassVar[dict[str, Any]] = {"advice_weight": 4.0}
     PAPER: ClassVar[dict[str, Any]] = MADDPGConfig.PAPER | {
         "advice_weight": 20.0,
         "advice_half_life": None,

@@ -2,28 +2,12 @@
 
 from typing import Any, ClassVar
 
-from rllib_ina.algorithms.preset import TeamAlgorithm
-from rllib_ina.data.horizon import Horizon
-from rllib_ina.data.replay import AdviceReplayBuffer
-from rllib_ina.rllib.config import COMMON_DEFAULTS, TeamConfig
-from rllib_ina.spec.settings import defaults
+from rllib_ina.algorithms.preset import TeamAlgorithm, TeamConfig
+from rllib_ina.rules.dqn import DQNRule
 
 
 class TeamDQNConfig(TeamConfig):
-    RULE: ClassVar[dict[str, Any]] = {"rule": "q_learning"}
-    HORIZON = Horizon(gamma=0.9, n_step=1)
-    DEFAULTS: ClassVar[dict[str, Any]] = {
-        **COMMON_DEFAULTS,
-        **defaults("lr", "epsilon", "epsilon_unit", "double_q"),
-        **defaults("advice_weight", "advice_half_life", "frozen_teachers"),
-        "fcnet_hiddens": (128, 128),
-        "team_values": "auto",
-        "tau": 0.02,
-        "policy_averaging": 0.002,
-        "train_batch_size_per_learner": 64,
-        "training_intensity": 6.4,
-        "replay_buffer_config": {"type": AdviceReplayBuffer, "capacity": None},
-    }
+    RULE = DQNRule
     # The authors' settings, but for their two layers of 2,000, which a CPU cannot train in time
     PAPER: ClassVar[dict[str, Any]] = {
         "networks": "dense",

@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
     assignments = [(name, x) for name, x in flags if x is not None] + options.set
     config = make_config(algorithm, options.paper, factory, assignments)
     if options.address:
-        from rllib_ina.rllib.startup import start_ray
+        from rllib_ina.compat.ray import start_ray
 
         start_ray(options.address)
     train_and_show(config, algorithm + "+paper" * options.paper, options)

@@ -1,19 +1,52 @@
-"""The tuned path: a whole update, gradients and Adam included, or a function, as one graph."""
+"""Private parts of torch: tracing a whole update into one graph, oneDNN, and collectives."""
 
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed._functional_collectives import all_reduce
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 LARGE_PRODUCT = 1 << 20  # multiplications; oneDNN's cost for a call is repaid above this
 THIN = 16  # BLAS takes as long for fewer output columns as for this many
+
+
+@contextmanager
+def torch_threads(threads: int) -> Iterator[None]:
+    """Use only the cores that were asked for, and skip the denormals that Adam's moments reach."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    try:
+        with unfilled_memory():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def unfilled_memory() -> Iterator[None]:
+    """RLlib's seeding makes torch fill every new tensor with NaN, which is slow and uses memory."""
+    before = torch._C._get_deterministic_fill_uninitialized_memory()
+    torch._C._set_deterministic_fill_uninitialized_memory(False)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_fill_uninitialized_memory(before)
+
+
+def mean_over_processes(x: Tensor, processes: int) -> Tensor:
+    """An all-reduce that can be traced."""
+    total = all_reduce(x, "sum", list(range(processes)))
+    return torch.ops._c10d_functional.wait_tensor(total + 0) / processes
 
 
 def has_compiler() -> bool:

@@ -8,13 +8,12 @@ from torch import Tensor
 
 from rllib_ina.nn.entities import is_pooled
 from rllib_ina.nn.model import Model, Reduce
-from rllib_ina.spec.layout import Block
+from rllib_ina.nn.stack import Labels
 from rllib_ina.spec.settings import Architecture
+from rllib_ina.spec.team import Role
 
 SETTLE_STEPS = 20_000  # a feature's statistics are final this long after it first varies
-LOUD_FEATURES = 4  # a block has at most the total variance of this many features
 PRIVATE_SHARE = 0.1  # of the rewards' variance, below which a role counts as sharing them
-VALUE_RATE = 0.002  # for each update
 
 
 def power_sums(offset: Tensor, weight: Tensor) -> Tensor:
@@ -32,116 +31,121 @@ def accumulate(moments: Tensor, sums: Tensor) -> None:
 
 
 class Statistics(NamedTuple):
-    """The rows of a standardiser's table. Each has a number for every feature."""
+    """The rows of a normalizer's table. Each has a number for every feature."""
 
     samples: Tensor
     mean: Tensor
     variance: Tensor
     steps_varied: Tensor
     non_zeros: Tensor
-    loudness: Tensor
+    target_deviation: Tensor  # that of the standardised feature
 
     @property
     def varies(self) -> Tensor:
         return self.variance > 1e-13 * self.mean.square()  # more than rounding
 
 
-class Standardiser:
-    """The mean and deviation of a role's features. The entities of a set share theirs."""
+class Normalizer:
+    """The statistics of a role's features and rewards. The entities of a set share theirs.
 
-    def __init__(self, blocks: tuple[Block, ...], architecture: Architecture, device: str) -> None:
-        self.blocks = blocks
-        features = [block.features for block in blocks]
-        shape = (len(Statistics._fields), sum(features))
-        self._table = torch.zeros(shape, dtype=torch.float64, device=device)
-        self._all = Statistics(*self._table)
+    It keeps `obs_units` [copies, 2, width] up to date: each column's mean and gain. A copy whose
+    weights came from elsewhere has its source's in `pinned`, which is NaN for all other features.
+    A standardised block has at most the total variance `max_variance`.
+    """
+
+    def __init__(
+        self, role: Role, architecture: Architecture, obs_units: Tensor, max_variance: float
+    ) -> None:
+        self.blocks, self.obs_units, device = role.blocks, obs_units, obs_units.device
+        self.labels: Labels = {block.name: block.features for block in role.blocks}
+        features = list(self.labels.values())
+        self.table = obs_units.new_zeros(len(Statistics._fields), sum(features)).double()
+        self.pinned = obs_units.new_full((len(obs_units), 2, sum(features)), torch.nan)
+        self.rewards = obs_units.new_zeros(3, 2).double()  # and their gaps from the role's mean
+        self.tensors = {"table": self.table, "pinned": self.pinned, "rewards": self.rewards}
+        self._all = Statistics(*self.table)
         ends = np.cumsum(features, dtype=int)
         self._spans = [slice(end - count, end) for count, end in zip(features, ends, strict=True)]
-        self.tensors = {b.name: self._table[:, s] for b, s in zip(blocks, self._spans, strict=True)}
-        self._stats = {name: Statistics(*tensor) for name, tensor in self.tensors.items()}
         columns = [
-            span.start + column % block.features
-            for block, span in zip(blocks, self._spans, strict=True)
-            for column in range(block.width)
+            span.start + np.arange(block.width) % max(1, block.features)
+            for block, span in zip(role.blocks, self._spans, strict=True)
         ]
-        self._feature_of_column = torch.tensor(columns, dtype=torch.long, device=device)
-        for block in blocks:  # a wide block must not drown the action in a critic's first layer
+        self._feature_of_column = torch.tensor(np.concatenate([ends[:0], *columns]), device=device)
+        for block, span in zip(role.blocks, self._spans, strict=True):
             width = block.readings if is_pooled(block, architecture) else block.features
-            quieter = max(1, width / LOUD_FEATURES) if architecture.rule == "actor_critic" else 1
-            self._stats[block.name].loudness.fill_(quieter**-0.5)
+            self._all.target_deviation[span] = max(1, width / max_variance) ** -0.5
 
-    def observe(self, obs: Tensor, present: Tensor) -> None:
+    def observe(self, obs: Tensor, alive: Tensor) -> None:
         stats = self._all
         unsettled = stats.steps_varied < SETTLE_STEPS
         if not any(open_features := unsettled.tolist()):
             return
-        sums = torch.zeros_like(self._table[:4])
+        sums = torch.zeros_like(self.table[:4])
         parts = obs.flatten(0, 1).split([block.width for block in self.blocks], 1)
         for block, span, part in zip(self.blocks, self._spans, parts, strict=True):
             if not block.width or not any(open_features[span]):
                 continue
-            x, weight = part.reshape(-1, block.features), present.reshape(-1, 1)
+            x, weight = part.reshape(-1, block.features), alive.reshape(-1, 1)
             if block.count is not None:
                 weight = weight.expand(-1, block.count).reshape(-1, 1)
                 if block.features > 1:
                     weight = weight * x.any(1, keepdim=True)
-            sums[:3, span] = power_sums(x - self._stats[block.name].mean, weight)
+            sums[:3, span] = power_sums(x - stats.mean[span], weight)
             sums[3, span] = weight.T @ x.sign().abs()
         sums *= unsettled
-        accumulate(self._table[:3], sums)
+        accumulate(self.table[:3], sums)
         stats.non_zeros.add_(sums[3])
         stats.steps_varied.add_(stats.varies, alpha=len(obs))
+        self.refresh()
 
     def settle(self) -> None:
         """Keep the statistics of every feature that has varied, however young they are."""
         self._all.steps_varied.masked_fill_(self._all.varies, SETTLE_STEPS)
 
-    def standard(self) -> Tensor:
-        """[2, width]: means and 1/deviations. A feature that has never varied reads as 0."""
+    def refresh(self) -> None:
+        """Bring `obs_units` up to date. A feature that has never varied reads as 0."""
         stats = self._all
-        # A sparse feature is scaled by its size when it is on, or rare events would shout.
+        # Scale a sparse feature by its size when non-zero, or a rare event would dominate.
         when_on = stats.variance * stats.samples / stats.non_zeros
-        gain = torch.where(stats.varies, when_on.rsqrt(), 0) * stats.loudness
-        return torch.stack([stats.mean, gain]).float().index_select(1, self._feature_of_column)
+        gain = torch.where(stats.varies, when_on.rsqrt(), 0) * stats.target_deviation
+        measured = torch.stack([stats.mean, gain]).float()
+        by_feature = torch.where(self.pinned.isnan(), measured, self.pinned)
+        self.obs_units.copy_(by_feature.index_select(2, self._feature_of_column))
 
     def empty_sets(self) -> set[str]:
         """The sets in which it has seen nothing but padding, such as silent agents' messages."""
-        sets = (block.name for block in self.blocks if block.count)
-        return {name for name in sets if not self._stats[name].samples.any()}
+        spans = zip(self.blocks, self._spans, strict=True)
+        return {b.name for b, span in spans if b.count and not self._all.samples[span].any()}
 
+    def observe_rewards(self, reward: Tensor, alive: Tensor) -> None:
+        mean = (reward * alive).sum(1, keepdim=True) / alive.sum(1, keepdim=True).clamp(min=1)
+        both = torch.cat([reward, reward - mean], -1).flatten(0, 1)
+        accumulate(self.rewards, power_sums(both - self.rewards[1], alive.flatten(0, 1)))
 
-def measure_rewards(moments: Tensor, reward: Tensor, present: Tensor) -> None:
-    """Add to `moments` [3, 2]: those of the rewards, and of their gaps from the role's mean."""
-    mean = (reward * present).sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
-    both = torch.cat([reward, reward - mean], -1).flatten(0, 1)
-    accumulate(moments, power_sums(both - moments[1], present.flatten(0, 1)))
+    def reward_unit(self, of_mean: float = 0.01) -> Tensor:
+        """The spread of the rewards plus a share of their mean; 0 while it has seen none."""
+        return (self.rewards[2, 0].sqrt() + of_mean * self.rewards[1, 0].abs()).float()
 
-
-def reward_unit(moments: Tensor, of_mean: float = 0.01) -> Tensor:
-    """The spread of a role's rewards plus a share of their mean; 0 while it has seen none."""
-    return (moments[2, 0].sqrt() + of_mean * moments[1, 0].abs()).float()
-
-
-def shares_rewards(moments: Tensor) -> Tensor:
-    """Whether a role's agents get nearly the same rewards."""
-    return moments[2, 1] < PRIVATE_SHARE * moments[2, 0]
+    def shares_rewards(self) -> Tensor:
+        """Whether the role's agents get nearly the same rewards."""
+        return self.rewards[2, 1] < PRIVATE_SHARE * self.rewards[2, 0]
 
 
 def track_values(
-    net: Model,
+    model: Model,
     targets: Tensor,
-    present: Tensor,
+    alive: Tensor,
     floor: Tensor,
     rate: Tensor,
     reduce: Reduce | None,
 ) -> None:
     """Move each copy's value units at its `rate` towards the mean and deviation of its targets."""
-    powers = torch.stack([present, present * targets, present * targets.square()])
-    sums = powers.reshape(3, net.network.copies, -1, 1).sum(2, keepdim=True)
+    powers = torch.stack([alive, alive * targets, alive * targets.square()])
+    sums = powers.reshape(3, model.network.copies, -1, 1).sum(2, keepdim=True)
     count, first, second = reduce(sums) if reduce else sums
     rate = rate * (count > 0) * (floor > 0)
     mean = rate * first / count.clamp(min=1e-9)
     variance = 1 - rate + rate * second / count.clamp(min=1e-9) - mean.square()
-    shift, scale = net.tensors["value_shift"], net.tensors["value_scale"]
+    shift, scale = model.tensors["value_shift"], model.tensors["value_scale"]
     new_scale = torch.maximum(scale * variance.clamp(min=0).sqrt(), floor)
-    net.change_units(shift + scale * mean, torch.where(rate > 0, new_scale, scale))
+    model.change_units(shift + scale * mean, torch.where(rate > 0, new_scale, scale))

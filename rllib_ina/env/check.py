@@ -18,48 +18,48 @@ from rllib_ina.spec.team import Role, Team
 TRIAL_STEPS = 2
 
 
-def try_team(source: EnvFactory, size: int | None, steps: int = TRIAL_STEPS) -> Team:
+def try_team(factory: EnvFactory, size: int | None, steps: int = TRIAL_STEPS) -> Team:
     """Describe the team at `size`, and play a few random steps with it."""
-    team, random = describe(source, size), np.random.default_rng(0)
-    with closing(Sampler(source, size, team, worlds=1, random=random)) as sampler:
+    team, random = describe(factory, size), np.random.default_rng(0)
+    with closing(Sampler(factory, size, team, num_envs=1, random=random)) as sampler:
         sampler.run(random_play(team, random), steps)
     return team
 
 
 def check_sizes(
-    source: EnvFactory, size: int | None, later: Sequence[int], steps: int = TRIAL_STEPS
+    factory: EnvFactory, size: int | None, later: Sequence[int], steps: int = TRIAL_STEPS
 ) -> list[Team]:
     """The team at `size` and at each later size, each known to carry over to the next."""
     check_team_size(max([size or 0, *later]))
-    teams = [try_team(source, at, steps) for at in (size, *later)]
+    teams = [try_team(factory, at, steps) for at in (size, *later)]
     if size is None and later:
-        check_own_size(source, teams[0])
+        check_own_size(factory, teams[0])
     if size is not None and not later and len(teams[0].agents) != size:
         try:
-            larger = describe(source, size + 1)
+            larger = describe(factory, size + 1)
         except Exception:  # it minds the size, then
             return teams
-        _check_agents(source, teams[0], larger)
+        _check_agents(factory, teams[0], larger)
     for old, new in pairwise(teams):
-        check_resize(source, old, new)
+        check_resize(factory, old, new)
     return teams
 
 
-def check_own_size(source: EnvFactory, team: Team) -> None:
+def check_own_size(factory: EnvFactory, team: Team) -> None:
     """A size that was guessed from the number of agents must give that same team."""
-    if describe(source, team.size).agents != team.agents:
+    if describe(factory, team.size).agents != team.agents:
         raise InputError(
-            f"The size of {source.name}'s own team is unknown: it has {len(team.agents)} agents, "
+            f"The size of {factory.name}'s own team is unknown: it has {len(team.agents)} agents, "
             f"but size {team.size} gives another team. Pass size= to .team() or growable()."
         )
 
 
-def check_resize(source: EnvFactory, old: Team, new: Team) -> None:
+def check_resize(factory: EnvFactory, old: Team, new: Team) -> None:
     if old.size == new.size:
         raise InputError(f"The team already has size {new.size}: each stage needs a new size.")
-    _check_agents(source, old, new)
-    for agent in (agent for agent in old.agents if agent in new.seats):
-        before, after = old.roles[old.seats[agent][0]], new.roles[new.seats[agent][0]]
+    _check_agents(factory, old, new)
+    for agent in (agent for agent in old.agents if agent in new.index_of):
+        before, after = old.roles[old.index_of[agent][0]], new.roles[new.index_of[agent][0]]
         if before.name != after.name:
             raise InputError(
                 f"Agent {agent!r} has the role {before.name!r} at size {old.size} and "
@@ -70,12 +70,12 @@ def check_resize(source: EnvFactory, old: Team, new: Team) -> None:
             raise InputError(f"From size {old.size} to {new.size}, {after.agents[0]!r}'s {fault}")
 
 
-def _check_agents(source: EnvFactory, old: Team, new: Team) -> None:
+def _check_agents(factory: EnvFactory, old: Team, new: Team) -> None:
     if set(old.agents) == set(new.agents):
-        key = source.key
-        hint = nearest(key, source.argument_names() - {key}) if isinstance(key, str) else ""
+        key = factory.key
+        hint = nearest(key, factory.argument_names() - {key}) if isinstance(key, str) else ""
         raise InputError(
-            f"The size key {key!r} does not change the team: {source.name} has the same "
+            f"The size key {key!r} does not change the team: {factory.name} has the same "
             f"{len(old.agents)} agents at sizes {old.size} and {new.size}.{hint} "
             "Set size_key to the env_config key that sizes the team."
         )

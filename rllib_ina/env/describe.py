@@ -19,21 +19,21 @@ from rllib_ina.spec.spaces import check_round_trip
 from rllib_ina.spec.team import AgentId, Role, Team, stem
 
 
-def describe(source: EnvFactory, size: int | None) -> Team:
+def describe(factory: EnvFactory, size: int | None) -> Team:
     """The team at `size`, or the one that the environment has by itself."""
-    with closing(source.make(size)) as env:
+    with closing(factory.make(size)) as env:
         infos = env.reset(seed=0)[1] or {}
         agents = agents_of(env)
-        check_team_size(len(agents), f"The number of agents in {source.name}")
-        groups = _group(source, env, agents)
-        size = size or _own_size(source, len(agents))
+        check_team_size(len(agents), f"The number of agents in {factory.name}")
+        groups = _group(factory, env, agents)
+        size = size or _own_size(factory, len(agents))
         roles = []
         for name, members in groups.items():
             masks = (MASK_KEY in (infos.get(agent) or {}) for agent in members)
             role = Role(name, tuple(members), *spaces_of(env, members[0]), (), any(masks))
             role = replace(role, mask_in_info=role.mask_in_info and not role.observations.has_mask)
-            roles.append(replace(role, blocks=_blocks(source, env, role, size)))
-    named = source.layout.keys() if isinstance(source.layout, Mapping) else groups.keys()
+            roles.append(replace(role, blocks=_blocks(factory, env, role, size)))
+    named = factory.layout.keys() if isinstance(factory.layout, Mapping) else groups.keys()
     for stray in named - groups.keys():  # it may also be a role of another size
         if hint := nearest(stray, groups.keys() - named):
             raise InputError(f"There is a layout for {stray!r}, which is no role.{hint}")
@@ -69,22 +69,25 @@ def spaces_of(env: Any, agent: AgentId) -> tuple[Space, Space]:
     return env.observation_space(agent), env.action_space(agent)
 
 
-def _own_size(source: EnvFactory, agents: int) -> int:
-    facts = known(source.env)
-    default = (facts and facts.size_key == source.key and facts.default_size) or agents
-    return source.env_config.get(source.key, default) if isinstance(source.key, str) else default
+def _own_size(factory: EnvFactory, agents: int) -> int:
+    facts = known(factory.env)
+    default = (facts and facts.size_key == factory.key and facts.default_size) or agents
+    return factory.env_config.get(factory.key, default) if isinstance(factory.key, str) else default
 
 
-def _group(source: EnvFactory, env: Any, agents: tuple[AgentId, ...]) -> dict[str, list[AgentId]]:
+def _group(factory: EnvFactory, env: Any, agents: tuple[AgentId, ...]) -> dict[str, list[AgentId]]:
     groups: dict[str, list[AgentId]] = {}
     firsts: list[tuple[str, tuple[Space, Space], str]] = []
     if not agents:
-        raise InputError(f"{source.name} has no agents: its possible_agents is empty.")
+        raise InputError(f"{factory.name} has no agents: its possible_agents is empty.")
     for agent in agents:
-        kind, own = str(source.roles(agent)) if source.roles else stem(agent), spaces_of(env, agent)
+        kind, own = (
+            str(factory.roles(agent)) if factory.roles else stem(agent),
+            spaces_of(env, agent),
+        )
         name = next((n for k, theirs, n in firsts if k == kind and theirs == own), None)
         if name is None:
-            if source.roles and kind in groups:
+            if factory.roles and kind in groups:
                 raise InputError(
                     f"Agents {groups[kind][0]!r} and {agent!r} have the role {kind!r} but "
                     "different spaces. Give them different roles."
@@ -106,38 +109,38 @@ def _check_spaces(observation_space: Space, action_space: Space) -> None:
         check_round_trip(space)
 
 
-def _blocks(source: EnvFactory, env: Any, role: Role, size: int) -> tuple[Block, ...]:
+def _blocks(factory: EnvFactory, env: Any, role: Role, size: int) -> tuple[Block, ...]:
     """The user's layout, else the environment's own, else ours, else what the space says."""
     width = role.observations.width
-    layout = source.layout or getattr(getattr(env, "unwrapped", env), "observation_layout", None)
+    layout = factory.layout or getattr(getattr(env, "unwrapped", env), "observation_layout", None)
     if isinstance(layout, Mapping):
         layout = layout.get(role.name)
-    if not (layout := layout or _built_in(source, role)):
-        return _blocks_of_space(source, role, size)
+    if not (layout := layout or _built_in(factory, role)):
+        return _blocks_of_space(factory, role, size)
     blocks = blocks_at(layout, size)
     if (total := sum(block.width for block in blocks)) == width:
         return blocks
-    if not source.layout:  # a wrapper or an argument has changed the observation
-        return _blocks_of_space(source, role, size)
+    if not factory.layout:  # a wrapper or an argument has changed the observation
+        return _blocks_of_space(factory, role, size)
     raise InputError(
         f"At size {size} the layout ({show(blocks)}) adds up to {total} numbers, but "
         f"{role.agents[0]!r} observes {width}. List every block of the observation, in order."
     )
 
 
-def _built_in(source: EnvFactory, role: Role) -> Layout | None:
-    facts = known(source.env)
-    if facts is None or (layout := facts.layout) is None or facts.size_key != source.key:
+def _built_in(factory: EnvFactory, role: Role) -> Layout | None:
+    facts = known(factory.env)
+    if facts is None or (layout := facts.layout) is None or facts.size_key != factory.key:
         return None
-    config = {**facts.defaults, **source.env_config}
+    config = {**facts.defaults, **factory.env_config}
     return lambda size: layout(size, stem(role.agents[0]), config)
 
 
-def _blocks_of_space(source: EnvFactory, role: Role, size: int) -> tuple[Block, ...]:
+def _blocks_of_space(factory: EnvFactory, role: Role, size: int) -> tuple[Block, ...]:
     """One block for each entry of a Dict or Tuple. Those that grow with the team are sets."""
     leaves = role.observations.numbers
     nested = isinstance(role.observation_space, spaces.Dict | spaces.Tuple)
-    other = _leaves_nearby(source, role.agents[0], size) if nested else {}
+    other = _leaves_nearby(factory, role.agents[0], size) if nested else {}
     blocks = []
     for leaf in leaves:
         width = spaces.flatdim(leaf.space)
@@ -153,11 +156,11 @@ def _blocks_of_space(source: EnvFactory, role: Role, size: int) -> tuple[Block, 
     return tuple(blocks)
 
 
-def _leaves_nearby(source: EnvFactory, agent: AgentId, size: int) -> dict[str, tuple[int, Any]]:
+def _leaves_nearby(factory: EnvFactory, agent: AgentId, size: int) -> dict[str, tuple[int, Any]]:
     """An agent's leaf spaces at a neighbouring size that works, with the step to that size."""
     for step in (1, 2, -1, -2):
         try:
-            with closing(source.make(size + step)) as env:
+            with closing(factory.make(size + step)) as env:
                 leaves = Observations(spaces_of(env, agent)[0]).numbers
         except Exception:  # the environment need not offer other sizes
             continue

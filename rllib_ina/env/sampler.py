@@ -1,32 +1,47 @@
-"""Playing episodes in a set of worlds: a number of steps for training, or whole ones to score."""
+"""Playing in a vector env: a number of steps for training, or whole episodes to score."""
 
 from collections import deque
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from rllib_ina.data.rollout import Rollout, Step, transitions
+from rllib_ina.data.episodes import Episodes
+from rllib_ina.data.rollout import Rollout
 from rllib_ina.env.baselines import Play
 from rllib_ina.env.dict_envs import DictEnvs, Listener
 from rllib_ina.env.factory import EnvFactory
-from rllib_ina.env.vector import BatchedEnvs, VectorEnv
-from rllib_ina.spec.team import Team
+from rllib_ina.env.vector import BatchedEnvs, Outcome, VectorEnv
+from rllib_ina.spec.limits import MAX_EPISODE_STEPS
+from rllib_ina.spec.team import Arrays, Team
 
 LONGEST_REPLAYED = 10_000  # steps; a longer episode starts afresh when a run resumes
+SEEDS = 2**30  # training's episodes have seeds below this, and scoring's the next as many
+
+
+class Step(NamedTuple):
+    obs: list[Arrays]
+    acted: list[Arrays]
+    outcome: Outcome
 
 
 def is_batched(env: Any, team: Team) -> bool:
     """Whether `env.batched` can be used. A wrapper would only forward it, and be left out."""
     first = team.roles[0]
-    return hasattr(type(env), "batched") and all(
+    alike = all(
         isinstance(role.observation_space, Box)
         and not (role.masked or role.observations.images)
         and role.observation_space.shape == first.observation_space.shape
         and role.action_space == first.action_space
         for role in team.roles
     )
+    offered = alike and hasattr(type(env), "batched")
+    return offered and (team.state is None or hasattr(env.batched(1), "state"))
+
+
+def episode_seeds(episodes: int, seed: int) -> np.ndarray:
+    """Seeds for scoring. They fit 32 signed bits, and training never uses them."""
+    return SEEDS + np.random.default_rng(seed).integers(SEEDS, size=episodes)
 
 
 class Sampler:
@@ -34,87 +49,75 @@ class Sampler:
 
     def __init__(
         self,
-        source: EnvFactory,
+        factory: EnvFactory,
         size: int | None,
         team: Team,
         *,
-        worlds: int,
+        num_envs: int,
         random: np.random.Generator,
         listener: Listener | None = None,
         worker_index: int = 0,
     ) -> None:
         self.team, self.random = team, random
-        self.envs = [source.make(size, worker_index=worker_index)]
-        self.worlds: VectorEnv
-        if listener is None and is_batched(self.envs[0], team):
-            self.worlds = BatchedEnvs(team, worlds, self.envs[0])
+        self.env = factory.make(size, worker_index=worker_index)
+        self.envs: VectorEnv
+        if listener is None and is_batched(self.env, team):
+            self.envs = BatchedEnvs(team, num_envs, self.env)
         else:
-            for index in range(1, worlds):
-                self.envs.append(source.make(size, worker_index=worker_index, vector_index=index))
-            self.worlds = DictEnvs(team, self.envs, listener)
-        self._seeds = np.full(worlds, -1)
-        self._returns = np.zeros((worlds, len(team.agents)))
+            others = [
+                factory.make(size, worker_index=worker_index, vector_index=index)
+                for index in range(1, num_envs)
+            ]
+            self.envs = DictEnvs(team, [self.env, *others], listener)
+        self._positions: list[Any] = [slice(None)] if len(team.roles) == 1 else team.positions
+        self._seeds = np.full(num_envs, -1)  # -1 where no episode is under way
+        self._returns, self._agent_steps, *_ = Episodes.blank(num_envs, len(team.agents))
         self._history: deque[list[np.ndarray]] = deque(maxlen=LONGEST_REPLAYED)
 
     def close(self) -> None:
-        self.worlds.close()
+        self.envs.close()
 
-    def run(self, play: Play, steps: int, gamma: float = 1.0, n_step: int = 1) -> Rollout:
-        """Carry on for `steps` steps in each world."""
+    def drop_episodes(self) -> None:
+        self._seeds[:] = -1
+
+    def run(self, play: Play, steps: int) -> Rollout:
+        """Carry on for `steps` steps in each env."""
         self._restart(np.flatnonzero(self._seeds < 0))
-        taken, returns, lengths = [], [self._returns[:0]], [self.worlds.ages[:0]]
-        terminated: list[Any] = [np.zeros(0, bool)]
+        taken, finished = [], [Episodes.blank(0, len(self.team.agents))]
         for _ in range(steps):
             taken.append(step := self._step(play))
             if step.outcome.ended.any():
                 ended = np.flatnonzero(step.outcome.ended)
-                returns.append(self._returns[ended])
-                lengths.append(self.worlds.ages[ended])
-                terminated.append(step.outcome.terminated[ended].any(1))
+                finished.append(self._episodes(ended, step.outcome))
                 self._restart(ended)
-        self._history.extend(step.actions for step in taken)
-        for _ in range(len(self._history) - self.worlds.ages.max()):
+        self._history.extend([role["action"] for role in step.acted] for step in taken)
+        for _ in range(len(self._history) - self.envs.ages.max()):
             self._history.popleft()
-        rows = transitions(self.team, taken, gamma, n_step)
-        by_agent = np.zeros(len(self.team.agents), int)
-        for places, columns in zip(self.team.places, rows, strict=True):
-            by_agent[places] = columns["present"].sum((0, 2))
-        total = steps * self.worlds.count
-        episodes = np.concatenate(returns), np.concatenate(lengths)
-        return Rollout(*episodes, total, by_agent, np.concatenate(terminated), rows)
+        return self._rollout(taken, Episodes.join(finished))
 
-    def score(self, play: Play, seeds: np.ndarray) -> Rollout:
-        """Play one whole episode for each seed. Results are in the order of the seeds."""
-        returns, lengths = np.zeros((len(seeds), len(self.team.agents))), np.zeros(len(seeds), int)
-        by_agent, terminated = np.zeros(len(self.team.agents), int), np.zeros(len(seeds), bool)
-        for episodes, step in self.episodes(play, seeds):
-            playing = episodes < len(seeds)
-            returns[episodes[playing]] += step.outcome.rewards[playing]
-            lengths[episodes[playing]] += 1
-            terminated[episodes[playing]] = step.outcome.terminated[playing].any(1)
-            for places, seen in zip(self.team.places, step.seen, strict=True):
-                by_agent[places] += seen["present"][playing].sum((0, 2), int)
-        return Rollout(returns, lengths, int(lengths.sum()), by_agent, terminated)
-
-    def episodes(self, play: Play, seeds: np.ndarray) -> Iterator[tuple[np.ndarray, Step]]:
-        """Yield each step, and which of `seeds` each world plays: past the end if it is idle."""
-        episodes = np.arange(self.worlds.count)
-        starting, started = episodes.copy(), self.worlds.count
-        self._seeds[:] = -1
+    def score(self, play: Play, seeds: np.ndarray, max_steps: int = MAX_EPISODE_STEPS) -> Episodes:
+        """Play one episode for each seed, of at most `max_steps`. They come in the seeds' order."""
+        result = Episodes.blank(len(seeds), len(self.team.agents))
+        episodes = np.arange(self.envs.count)  # of each env: past the last seed if it is idle
+        starting, started = episodes.copy(), self.envs.count
         while (playing := episodes < len(seeds)).any():
-            if len(starting):  # an idle world starts too, since a batch steps all its worlds
-                self.worlds.reset(starting, seeds[episodes[starting] % len(seeds)])
-            step = self._step(play, playing)
-            yield episodes, step
-            starting = np.flatnonzero(step.outcome.ended & playing)
-            episodes[starting] = started + np.arange(len(starting))
-            started += len(starting)
+            # An idle env starts too, since a batch steps all its envs.
+            self._start(starting, seeds[episodes[starting] % len(seeds)])
+            outcome = self._step(play, playing).outcome
+            starting = np.flatnonzero((outcome.ended | (self.envs.ages >= max_steps)) & playing)
+            if len(starting):
+                for column, values in zip(result, self._episodes(starting, outcome), strict=True):
+                    column[episodes[starting]] = values
+                episodes[starting] = started + np.arange(len(starting))
+                started += len(starting)
+        self.drop_episodes()
+        return result
 
     def get_state(self) -> dict[str, Any]:
         return {
             "random": self.random.bit_generator.state,
             "seeds": self._seeds.copy(),
-            "ages": self.worlds.ages.copy(),
+            "ages": self.envs.ages.copy(),
             "history": list(self._history),
         }
 
@@ -122,7 +125,7 @@ class Sampler:
         """Play the episodes in progress again, up to where they were."""
         self.random.bit_generator.state = state["random"]
         history, ages = state["history"], state["ages"]
-        if len(ages) != self.worlds.count:
+        if len(ages) != self.envs.count:
             return
         self._history.extend(history)
         known = (state["seeds"] >= 0) & (ages <= len(history))
@@ -132,21 +135,48 @@ class Sampler:
             self._start(starting, state["seeds"][starting])
             if left:
                 playing = known & (ages >= left)
-                ended = self._step(lambda _, at=-left: history[at], playing).outcome.ended  # type: ignore[misc]
+                acted = [{"action": action} for action in history[-left]]
+                ended = self._step(lambda _: acted, playing).outcome.ended  # noqa: B023
                 known &= ~(ended & playing)  # the environment is not deterministic
         self._seeds[~known] = -1
 
     def _step(self, play: Play, only: np.ndarray | None = None) -> Step:
-        seen = self.worlds.seen
-        actions = play(seen)
-        outcome = self.worlds.step(actions, only)
+        obs = self.envs.obs
+        acted = play(obs)
+        outcome = self.envs.step([role["action"] for role in acted], only)
         self._returns += outcome.rewards
-        return Step(seen, actions, outcome)
+        for positions, role in zip(self._positions, obs, strict=False):
+            self._agent_steps[:, positions] += role["alive"][..., 0]
+        return Step(obs, acted, outcome)
 
-    def _restart(self, worlds: np.ndarray) -> None:
-        self._start(worlds, self.random.integers(2**31, size=len(worlds)))
+    def _episodes(self, envs: np.ndarray, last: Outcome) -> Episodes:
+        ended = last.ended[envs]
+        so_far = self._returns[envs], self._agent_steps[envs], self.envs.ages[envs]
+        return Episodes(*so_far, ended & last.terminated[envs].any(1), ~ended)
 
-    def _start(self, worlds: np.ndarray, seeds: np.ndarray) -> None:
-        if len(worlds):
-            self._seeds[worlds], self._returns[worlds] = seeds, 0
-            self.worlds.reset(worlds, seeds)
+    def _rollout(self, steps: list[Step], episodes: Episodes) -> Rollout:
+        obs, acted, outcomes = zip(*steps, strict=True)
+        next_obs, *by_agent = zip(*outcomes, strict=True)
+        rewards, terminated, ended = map(np.array, by_agent)
+        columns = [
+            _stacked(obs, index) | _stacked(next_obs, index, "next_")
+            for index in range(len(self.team.observers))
+        ]
+        for r, (positions, role) in enumerate(zip(self._positions, columns, strict=False)):
+            own = _stacked(acted, r) | {"reward": rewards[:, :, positions, None]}
+            role |= {name: x * role["alive"] for name, x in own.items()}
+            role["terminated"] = terminated[:, :, positions, None]
+        return Rollout(columns, ended, episodes)
+
+    def _restart(self, envs: np.ndarray) -> None:
+        self._start(envs, self.random.integers(SEEDS, size=len(envs)))
+
+    def _start(self, envs: np.ndarray, seeds: np.ndarray) -> None:
+        if len(envs):
+            self._seeds[envs], self._returns[envs], self._agent_steps[envs] = seeds, 0, 0
+            self.envs.reset(envs, seeds)
+
+
+def _stacked(steps: tuple[list[Arrays], ...], observer: int, prefix: str = "") -> Arrays:
+    names = steps[0][observer]
+    return {prefix + name: np.array([step[observer][name] for step in steps]) for name in names}

@@ -12,7 +12,8 @@ from PIL import Image
 
 from rllib_ina.env.baselines import Play
 from rllib_ina.env.dict_envs import DictEnvs
-from rllib_ina.env.score import cast, episode_seeds, newcomers
+from rllib_ina.env.sampler import episode_seeds
+from rllib_ina.env.score import newcomers, team_and_play
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.folder import Location
 from rllib_ina.experiment.plan import check_seed
@@ -40,7 +41,7 @@ def render(
         raise InputError(f"--out must end in .gif or .mp4, not {out.name!r}.")
     check_seed(seed)
     trained, factory, size = load_with_env(path, size, **environment)
-    team, play = cast(trained, factory, size)
+    team, play = team_and_play(trained, factory, size)
     env = replace(factory, env_config={**factory.env_config, "render_mode": "rgb_array"}).make(size)
     if hasattr(env, "newcomers"):
         env.newcomers = [team.agents[position] for position in newcomers(trained, team)]
@@ -67,7 +68,7 @@ def _frames(
         envs.reset(np.zeros(1, int), seed)
         for _ in range(max_steps):
             yield frame()
-            if envs.step(play(envs.seen)).ended[0]:
+            if envs.step([role["action"] for role in play(envs.obs)]).ended[0]:
                 break
         yield from [frame()] * (1 + round(HOLD * fps))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rllib_ina.env.factory import EnvFactory
-from rllib_ina.env.score import cast, newcomers, score, summary
+from rllib_ina.env.score import newcomers, score, team_and_play
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.budgets import budget
 from rllib_ina.experiment.folder import Location, RunFolder, team_in
@@ -41,10 +41,10 @@ def score_team(
     seed: int,
     max_episode_steps: int,
 ) -> Row:
-    team, play = cast(trained, factory, size)
-    played = score(factory, size, team, play, episodes, seed)
-    by_agent = dict(zip(map(str, team.agents), played.returns.mean(0).tolist(), strict=True))
-    figures = summary(played, newcomers(trained, team))
+    team, play = team_and_play(trained, factory, size)
+    played = score(factory, size, team, play, episodes, seed, max_episode_steps)
+    by_agent = played.by_agent([str(agent) for agent in team.agents])
+    figures = played.summary(newcomers(trained, team))
     return {"size": team.size, "env_steps": trained.env_steps, **figures, "agent_returns": by_agent}
 
 

@@ -23,7 +23,7 @@ RLLIB_SETTINGS = (
     "learner_config_dict",
     "callbacks_class",
 )
-TEAM_SETTINGS = ("team_size", "growth_schedule", "size_key", "layout", "roles")
+TEAM_SETTINGS = ("team_size", "growth_schedule", "size_key", "layout", "state_layout", "roles")
 
 
 def settings_of(config: Any, teams: list[Team]) -> Row:

@@ -67,8 +67,8 @@ def _new_folder(plan: Plan) -> Path:
 def _fitted_config(plan: Plan, record: Record, teams: list[Team], listener: Listener) -> Any:
     config, steps = plan.first_config().debugging(seed=record.seed), record.steps
     envs = config.num_envs_per_env_runner * max(1, config.num_env_runners)
-    # A longer fragment would overrun the shortest stage.
-    config.rollout_fragment_length = min(config.rollout_fragment_length, -(-min(steps) // envs))
+    if config.rollout_length() > (shortest := -(-min(steps) // envs)):  # it would overrun a stage
+        config.rollout_fragment_length = shortest
     # Where the user has not said, compile what a stage calls often enough to repay it.
     if config.torch_compile_learner is None:
         work = fmean(count * len(team.agents) for count, team in zip(steps, teams, strict=True))

@@ -10,12 +10,13 @@ from typing import Any
 
 from rllib_ina.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "team.json"
 STAGING = ".saving"
 
 
-def check_version(data: Any, path: Path) -> None:
+def version_of(data: Any, path: Path) -> int:
+    """The format version of what was read from `path`, if this release can open it."""
     version = data.get("format_version") if isinstance(data, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{path} was not saved by rllib-ina.")
@@ -24,6 +25,7 @@ def check_version(data: Any, path: Path) -> None:
             f"{path} has format version {version}, and this rllib-ina reads up to "
             f"{FORMAT_VERSION}. Upgrade rllib-ina."
         )
+    return version
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def read_description(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is no rllib-ina checkpoint or export: it {state}.{hint}")
     with reading(folder / DESCRIPTION):
         description = json.loads((folder / DESCRIPTION).read_bytes())
-    check_version(description, folder)
+    version_of(description, folder)
     return description
 
 
@@ -43,7 +45,7 @@ def reading(file: Path) -> Iterator[None]:
     """Report any failure to parse `file` as damage."""
     try:
         yield
-    except (InputError, ImportError):
+    except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:
         raise InputError(f"{file} is missing, cut off or damaged ({error}).") from error

@@ -9,14 +9,14 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from rllib_ina.inference.policy import RolePolicy
+from rllib_ina.inference.policy import Policy
 from rllib_ina.inference.trained import TrainedTeam
 from rllib_ina.spec.observations import MASK_KEY, Leaf
 from rllib_ina.spec.team import Role
 
 
 class _Deployed(torch.nn.Module):
-    def __init__(self, policies: list[RolePolicy]) -> None:
+    def __init__(self, policies: list[Policy]) -> None:
         super().__init__()
         self.policies = policies
 
@@ -26,24 +26,25 @@ class _Deployed(torch.nn.Module):
             role = policy.role
             numbers = [_numbers(leaf, next(given)) for leaf in role.observations.numbers]
             pixels = [_numbers(leaf, next(given)) for leaf in role.observations.images]
-            seen = {"obs": torch.cat(numbers, -1) if numbers else pixels[0][..., :0]}
+            obs = {"obs": torch.cat(numbers, -1) if numbers else pixels[0][..., :0]}
             if pixels:
-                seen["pixels"] = torch.cat(pixels, -1)
+                obs["pixels"] = torch.cat(pixels, -1)
             if role.masked:
-                seen["legal"] = next(given)
-            actions.append(_to_env(role, policy.scores(seen)).transpose(0, 1))
+                obs["action_mask"] = next(given)
+            scores = policy.outputs(policy.average, policy.tensors["obs_units"], obs)
+            actions.append(_to_env(role, scores).transpose(0, 1))
         return tuple(actions)
 
 
 def export_onnx(trained: TrainedTeam, file: Path) -> None:
-    """Inputs are float32 [worlds, agents, *shape], named "role/entry"."""
+    """Inputs are float32 [envs, agents, *shape], named "role/entry"."""
     shapes = {}
     for role in trained.team.roles:
         for leaf in role.observations.numbers + role.observations.images:
             shapes[f"{role.name}/{leaf.name}"] = (len(role.agents), *leaf.space.shape)
         if role.masked:
             shapes[f"{role.name}/{MASK_KEY}"] = (len(role.agents), role.actions.width)
-    worlds = torch.export.Dim("worlds")
+    envs = torch.export.Dim("envs")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -52,14 +53,14 @@ def export_onnx(trained: TrainedTeam, file: Path) -> None:
             file,
             input_names=list(shapes),
             output_names=[f"{role.name}/action" for role in trained.team.roles],
-            dynamic_shapes=(tuple({0: worlds} for _ in shapes),),
+            dynamic_shapes=(tuple({0: envs} for _ in shapes),),
             external_data=False,
             verbose=False,
         )
 
 
 def _numbers(leaf: Leaf, x: Tensor) -> Tensor:
-    """`Leaf.read`, for [agents, worlds, *shape]."""
+    """`Leaf.read`, for [agents, envs, *shape]."""
     x = x.reshape(*x.shape[:2], leaf.size)
     if not isinstance(space := leaf.space, spaces.Discrete | spaces.MultiDiscrete):
         return x

@@ -1,86 +1,80 @@
 """The part of a team that acts: all that runners and deployed teams need."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_ina.nn.choices import only_legal
-from rllib_ina.nn.features import look
+from rllib_ina.nn.distributions import Distribution, Exploration, greedy_scores
+from rllib_ina.nn.features import preprocess
 from rllib_ina.nn.networks import PolicyNetwork
 from rllib_ina.nn.stack import Weights, row_width, views
-from rllib_ina.spec.settings import Architecture
-from rllib_ina.spec.team import Arrays, Role
+from rllib_ina.spec.team import Arrays
 
 
-@dataclass(frozen=True)
-class Exploration:
-    """`amount` is the deviation of an actor's noise, or Q-learning's ε."""
+class Policy:
+    """A role's policy. It explores with the `online` weights and plays with their `average`.
 
-    amount: float
-    random: np.random.Generator = field(compare=False)
+    Each of its tensors has one row for each copy. Only a Q-network's value units mean anything.
+    """
 
-
-class RolePolicy:
-    """A role's policy. It explores with the `online` weights and plays with their `average`."""
-
-    def __init__(self, role: Role, architecture: Architecture, device: str = "cpu") -> None:
-        self.role, self.architecture, self.device = role, architecture, device
-        self.network = PolicyNetwork(role, architecture)
-        shape = (self.network.copies, row_width(self.network.layers))
+    def __init__(
+        self, network: PolicyNetwork, distribution: Distribution | None = None, device: str = "cpu"
+    ) -> None:
+        self.network, self.role, self.device = network, network.role, device
+        self.distribution: Any = distribution  # a team that only plays has none
+        copies, width = network.copies, row_width(network.layers)
         self.tensors = {
-            "online": torch.zeros(shape, device=device),
-            "average": torch.zeros(shape, device=device),
-            "standard": torch.zeros(2, role.width, device=device),
+            "online": torch.zeros(copies, width, device=device),
+            "average": torch.zeros(copies, width, device=device),
+            "obs_units": torch.zeros(copies, 2, self.role.width, device=device),
+            "value_shift": torch.zeros(copies, 1, 1, device=device),
+            "value_scale": torch.ones(copies, 1, 1, device=device),
         }
-        self.online = views(self.network.layers, self.tensors["online"])
-        self.average = views(self.network.layers, self.tensors["average"])
+        self.online = views(network.layers, self.tensors["online"])
+        self.average = views(network.layers, self.tensors["average"])
 
-    def load(self, tensors: dict[str, Tensor]) -> None:
-        for name, tensor in tensors.items():
-            self.tensors[name].copy_(tensor)
+    def arrays(self) -> Arrays:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.tensors.items()}
 
-    def scores(self, seen: dict[str, Tensor], explore: bool = False) -> Tensor:
-        """For columns [agents, batch, numbers]: actions in [-1, 1], or a score for each option."""
-        weights = self.online if explore else self.average
-        return self.scores_under(weights, self.tensors["standard"], seen)
+    def load(self, arrays: Mapping[str, np.ndarray]) -> None:
+        for name, array in arrays.items():
+            self.tensors[name].copy_(torch.tensor(array))
 
-    def scores_under(self, weights: Weights, standard: Tensor, seen: dict[str, Tensor]) -> Tensor:
-        sight = look(self.role, self.architecture, seen, standard)
-        out = self.network(weights, sight)
-        return only_legal(out, sight.legal) if self.role.actions.choices else out.tanh()
+    def outputs(
+        self, w: Weights, obs_units: Tensor, columns: dict[str, Tensor], explore: bool = False
+    ) -> Tensor:
+        """For columns [agents, batch, numbers]: greedy scores, or the distribution's parameters."""
+        features = preprocess(self.role, self.network.architecture, columns, obs_units)
+        output = self.network(w, features)
+        if explore:
+            return self.distribution.parameters(w, output, features.action_mask)
+        return greedy_scores(self.role.actions, output, features.action_mask)
 
-    def act(self, seen: Arrays, exploration: Exploration | None = None) -> np.ndarray:
-        """Actions [rows, agents, width] as networks see them."""
-        tensors = {
+    def act(self, obs: Arrays, exploration: Exploration | None = None) -> Arrays:
+        """The "action" [rows, agents, width] as networks see it, and the distribution's extras."""
+        columns = {
             name: torch.from_numpy(column.swapaxes(0, 1)).to(self.device)
-            for name, column in seen.items()
-            if name != "present"
+            for name, column in obs.items()
+            if name != "alive"
         }
+        explore = exploration is not None
+        weights = self.online if explore else self.average
         with torch.inference_mode():
-            scores = self.scores(tensors, exploration is not None).cpu().numpy().swapaxes(0, 1)
-        return self.choose(scores, seen, exploration)
+            outputs = self.outputs(weights, self.tensors["obs_units"], columns, explore)
+        return self.choose(outputs.cpu().numpy().swapaxes(0, 1), obs, exploration)
 
-    def choose(
-        self, scores: np.ndarray, seen: Arrays, exploration: Exploration | None
-    ) -> np.ndarray:
+    def choose(self, outputs: np.ndarray, obs: Arrays, exploration: Exploration | None) -> Arrays:
         if exploration is not None:
-            scores = self.explore(scores, seen.get("legal", 1), exploration)
-        return self.role.actions.best(scores) if self.role.actions.choices else scores
-
-    def explore(self, scores: np.ndarray, legal: np.ndarray | int, how: Exploration) -> np.ndarray:
-        if not self.role.actions.choices:
-            noisy = scores + how.amount * how.random.standard_normal(scores.shape, np.float32)
-            return np.minimum(np.maximum(noisy, -1), 1)
-        if self.architecture.rule == "actor_critic":
-            scores = scores + how.random.gumbel(size=scores.shape)
-        at_random = how.random.random((*scores.shape[:-1], 1)) < how.amount
-        return np.where(at_random, how.random.random(scores.shape) + legal, scores)
+            return self.distribution.sample(outputs, obs.get("action_mask"), exploration)
+        actions = self.role.actions
+        return {"action": actions.best(outputs) if actions.choices else outputs}
 
 
 def act_together(
-    policies: list[RolePolicy], seen: list[Arrays], exploration: Exploration | None = None
-) -> list[np.ndarray]:
-    """Every role's actions for what it sees."""
-    return [policy.act(own, exploration) for policy, own in zip(policies, seen, strict=True)]
+    policies: list[Policy], obs: list[Arrays], exploration: Exploration | None = None
+) -> list[Arrays]:
+    """Every role's actions for what it observes."""
+    return [policy.act(own, exploration) for policy, own in zip(policies, obs, strict=False)]

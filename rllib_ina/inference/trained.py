@@ -11,26 +11,33 @@ from typing import Any
 
 import numpy as np
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.numpy import save as serialize
 
+from rllib_ina import format1
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.inference import files
-from rllib_ina.inference.policy import RolePolicy
-from rllib_ina.inference.resizing import recast
+from rllib_ina.inference.policy import Policy
+from rllib_ina.inference.resizing import resized
+from rllib_ina.nn.networks import PolicyNetwork
 from rllib_ina.spec.settings import Architecture
-from rllib_ina.spec.team import AgentId, Team, stem
+from rllib_ina.spec.team import AgentId, Arrays, Team, stem
 
 WEIGHTS = "team.safetensors"
-_recast = lru_cache(maxsize=64)(recast)
+SAVED = ("average", "obs_units", "value_shift", "value_scale")
+_resized = lru_cache(maxsize=64)(resized)
 
 
 class TrainedTeam:
     """`env_steps` is its lifetime of training, and `origin` says which environment that was."""
 
     def __init__(
-        self, team: Team, policies: list[RolePolicy], env_steps: int, origin: dict[str, Any]
+        self, team: Team, policies: list[Policy], env_steps: int, origin: dict[str, Any]
     ) -> None:
         self.team, self.policies, self.env_steps, self.origin = team, policies, env_steps, origin
+        if not all(x.isfinite().all() for policy in policies for x in policy.tensors.values()):
+            raise InputError(
+                "The team's weights hold NaN or infinity, so it cannot play or be saved."
+            )
         self._by_role = {policy.role.name: policy for policy in policies}
 
     @property
@@ -38,50 +45,50 @@ class TrainedTeam:
         return list(self.team.agents)
 
     def act(self, observations: Any, infos: Any = None) -> Any:
-        """{agent: action} for {agent: observation}, or a list of them for a list of worlds.
+        """{agent: action} for {agent: observation}, or a list of them for a list of envs.
 
         `infos` is needed only where the environment puts its action masks there.
         """
         if isinstance(observations, Mapping):
             return self.act([observations], [infos])[0]
         infos = infos or [None] * len(observations)
-        actions: list[dict[AgentId, Any]] = [dict.fromkeys(world) for world in observations]
-        for policy in self._cast(observations):
-            role, seen = policy.role, policy.role.blank(len(observations))
-            seats = [
-                (row, seat, agent)
-                for row, world in enumerate(observations)
-                for seat, agent in enumerate(role.agents)
-                if agent in world
+        actions: list[dict[AgentId, Any]] = [dict.fromkeys(env) for env in observations]
+        for policy in self._policies_for(observations):
+            role, obs = policy.role, policy.role.blank(len(observations))
+            entries = [
+                (row, index, agent)
+                for row, env in enumerate(observations)
+                for index, agent in enumerate(role.agents)
+                if agent in env
             ]
-            for row, seat, agent in seats:
+            for row, index, agent in entries:
                 with _blaming(agent):
                     info = (infos[row] or {}).get(agent)
-                    role.write(seen, (row, seat), observations[row][agent], info, any_size=True)
-            if not np.isfinite(seen["obs"]).all():
-                agent = role.agents[np.argwhere(~np.isfinite(seen["obs"]))[0, 1]]
+                    role.write(obs, (row, index), observations[row][agent], info, any_size=True)
+            if not np.isfinite(obs["obs"]).all():
+                agent = role.agents[np.argwhere(~np.isfinite(obs["obs"]))[0, 1]]
                 raise InputError(f"Agent {agent!r} cannot act: its observation is not finite.")
-            chosen = role.actions.to_env(policy.act(seen))
-            for row, seat, agent in seats:
-                actions[row][agent] = chosen[row, seat]
+            chosen = role.actions.to_env(policy.act(obs)["action"])
+            for row, index, agent in entries:
+                actions[row][agent] = chosen[row, index]
         return actions
 
     def role_name(self, agent: AgentId) -> str:
         """An agent's role. One that never trained has the role of those with ids like its own."""
-        seats = self.team.seats
-        if agent in seats:
-            return self.team.roles[seats[agent][0]].name
-        alike = {r for other, (r, _) in seats.items() if stem(other) == stem(agent)}
+        known = self.team.index_of
+        if agent in known:
+            return self.team.roles[known[agent][0]].name
+        alike = {r for other, (r, _) in known.items() if stem(other) == stem(agent)}
         if len(alike) != 1:
-            raise InputError(f"The team has no role for {agent!r}.{nearest(agent, seats)}")
+            raise InputError(f"The team has no role for {agent!r}.{nearest(agent, known)}")
         return self.team.roles[alike.pop()].name
 
-    def policy_for(self, agents: tuple[AgentId, ...], width: int) -> RolePolicy:
-        """The policy for agents of one role, in these seats, who observe `width` numbers."""
+    def policy_for(self, agents: tuple[AgentId, ...], width: int) -> Policy:
+        """The policy for agents of one role, in this order, who observe `width` numbers."""
         trained = self._by_role[self.role_name(agents[0])]
         if (agents, width) == (trained.role.agents, trained.role.width):
             return trained
-        return _recast(trained, agents, width)
+        return _resized(trained, agents, width)
 
     def save(self, folder: Path) -> None:
         description = json.dumps(
@@ -89,32 +96,42 @@ class TrainedTeam:
                 "format_version": files.FORMAT_VERSION,
                 "env_steps": self.env_steps,
                 "origin": self.origin,
-                "architecture": asdict(self.policies[0].architecture),
+                "architecture": asdict(self.policies[0].network.architecture),
                 "team": self.team.to_json(),
             },
             indent=1,
         )
-        tensors = {
-            f"{r}/{name}": policy.tensors[name].cpu()
+        arrays = {
+            f"{r}/{name}": array
             for r, policy in enumerate(self.policies)
-            for name in ("average", "standard")
+            for name, array in policy.arrays().items()
+            if name in SAVED
         }
         # The weights hold their own description too, so the two cannot come apart.
-        save_file(tensors, folder / WEIGHTS, {"description": description})
+        (folder / WEIGHTS).write_bytes(serialize(arrays, {"description": description}))
         (folder / files.DESCRIPTION).write_text(description, encoding="utf-8")
 
-    def _cast(self, worlds: list[Mapping]) -> Iterator[RolePolicy]:
-        """A policy for each role that has agents in `worlds`."""
-        seen = {agent: observation for world in worlds for agent, observation in world.items()}
+    def _policies_for(self, envs: list[Mapping]) -> Iterator[Policy]:
+        """A policy for each role that has agents in `envs`."""
+        latest = {agent: observation for env in envs for agent, observation in env.items()}
         members: dict[str, list[AgentId]] = {}
-        for agent in seen:
+        for agent in latest:
             members.setdefault(self.role_name(agent), []).append(agent)
         for name, agents in members.items():
             role = self._by_role[name].role
             with _blaming(agents[0]):
-                width = len(role.observations.features(seen[agents[0]], any_size=True))
-            strangers = tuple(agent for agent in agents if agent not in self.team.seats)
-            yield self.policy_for(role.agents + strangers, width)
+                width = len(role.observations.features(latest[agents[0]], any_size=True))
+            unseen = tuple(agent for agent in agents if agent not in self.team.index_of)
+            yield self.policy_for(role.agents + unseen, width)
+
+
+def playing_policies(team: Team, architecture: Architecture, arrays: list[Arrays]) -> list[Policy]:
+    """Policies for each role's arrays, less the parameters that only a rule needs."""
+    policies = [Policy(PolicyNetwork(role, architecture)) for role in team.roles]
+    for policy, own in zip(policies, arrays, strict=True):
+        weights = own["average"][:, : policy.tensors["average"].shape[1]]
+        policy.load({**own, "average": weights, "online": weights})
+    return policies
 
 
 @contextmanager
@@ -130,14 +147,13 @@ def load_team(path: str | PathLike) -> TrainedTeam:
     folder = Path(path).expanduser()
     if "architecture" not in files.read_description(folder):
         raise InputError(f"{folder} holds one of RLlib's own algorithms: use from_checkpoint.")
-    with files.reading(folder / WEIGHTS), safe_open(folder / WEIGHTS, "pt") as weights:
+    with files.reading(folder / WEIGHTS), safe_open(folder / WEIGHTS, "np") as weights:
         description = json.loads(weights.metadata()["description"])
-        files.check_version(description, folder)
+        arrays = {name: weights.get_tensor(name) for name in weights.keys()}  # noqa: SIM118
+        if files.version_of(description, folder) == 1:
+            format1.upgrade_export(description, arrays)
         team, choices = Team.from_json(description["team"]), description["architecture"]
         architecture = Architecture(**choices | {"fcnet_hiddens": tuple(choices["fcnet_hiddens"])})
-        policies = [RolePolicy(role, architecture) for role in team.roles]
-        for r, policy in enumerate(policies):
-            policy.load(
-                {name: weights.get_tensor(f"{r}/{name}") for name in ("average", "standard")}
-            )
+        by_role = [{name: arrays[f"{r}/{name}"] for name in SAVED} for r in range(len(team.roles))]
+        policies = playing_policies(team, architecture, by_role)
     return TrainedTeam(team, policies, description["env_steps"], description["origin"])

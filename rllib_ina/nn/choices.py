@@ -5,11 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-ILLEGAL = -1e9  # finite, so that a mask that allows nothing gives no NaN
+FORBIDDEN = -1e9  # finite, so that a mask that allows nothing gives no NaN
 
 
-def only_legal(scores: Tensor, legal: Tensor | None) -> Tensor:
-    return scores if legal is None else scores.masked_fill(legal == 0, ILLEGAL)
+def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    return scores if mask is None else scores.masked_fill(mask == 0, FORBIDDEN)
 
 
 def each_choice(function: Callable[[Tensor], Tensor], x: Tensor, choices: list[int]) -> Tensor:
@@ -20,6 +20,10 @@ def each_choice(function: Callable[[Tensor], Tensor], x: Tensor, choices: list[i
 
 def softmax(scores: Tensor, choices: list[int]) -> Tensor:
     return each_choice(lambda part: part.softmax(-1), scores, choices)
+
+
+def log_softmax(scores: Tensor, choices: list[int]) -> Tensor:
+    return each_choice(lambda part: part.log_softmax(-1), scores, choices)
 
 
 def best(scores: Tensor, choices: list[int]) -> Tensor:
@@ -37,9 +41,9 @@ def value_of(q: Tensor, action: Tensor, choices: list[int]) -> Tensor:
     return total if len(choices) == 1 else total / len(choices)
 
 
-def greedy_value(q: Tensor, judge: Tensor, legal: Tensor | None, choices: list[int]) -> Tensor:
-    """The value in `q` of the legal action that `judge` scores highest."""
-    judge = only_legal(judge, legal)
+def greedy_value(q: Tensor, judge: Tensor, mask: Tensor | None, choices: list[int]) -> Tensor:
+    """The value in `q` of the allowed action that `judge` scores highest."""
+    judge = masked(judge, mask)
     if len(choices) == 1:
         return q.gather(-1, judge.argmax(-1, keepdim=True))
     return value_of(q, best(judge, choices), choices)
@@ -47,5 +51,5 @@ def greedy_value(q: Tensor, judge: Tensor, legal: Tensor | None, choices: list[i
 
 def divergence(advised: Tensor, scores: Tensor, choices: list[int]) -> Tensor:
     """KL(advised ‖ softmax(scores)), summed over the choices."""
-    log_policy = each_choice(lambda part: part.log_softmax(-1), scores, choices)
+    log_policy = log_softmax(scores, choices)
     return (advised.xlogy(advised) - advised * log_policy).sum(-1, keepdim=True)

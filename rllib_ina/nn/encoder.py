@@ -1,7 +1,6 @@
-"""From a sight to one vector: plain features, pooled sets and rings, and convolved images."""
+"""From features to one vector: plain features, pooled sets and rings, and convolved images."""
 
 import math
-from collections.abc import Hashable
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from torch.nn.functional import conv2d
 
 from rllib_ina.nn.entities import Entities, entity_inputs, is_pooled
 from rllib_ina.nn.features import Features
-from rllib_ina.nn.stack import Layer, Layers, Weights, linear
+from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
 from rllib_ina.spec.observations import Leaf
 from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.team import Role
@@ -30,7 +29,7 @@ class Encoder:
         self.prefix = prefix
         self.summed = architecture.pooling == "sum"
         self.layers: Layers = {}
-        self.plain: dict[Hashable, int] = {
+        self.plain: Labels = {
             block.name: block.width for block in role.blocks if not is_pooled(block, architecture)
         }
         self.outputs = dict(self.plain)
@@ -39,22 +38,22 @@ class Encoder:
             name = f"{prefix}set/{block.name}"
             inputs = entity_inputs(block, role.blocks, architecture)
             if block.rays:
-                self.layers[name] = Layer(inputs, RAY_CODE, gain=2.0)
+                self.layers[name] = Layer(inputs, units(RAY_CODE), gain=2.0)
                 self.outputs["set", block.name] = 3 * RAY_CODE
             else:
                 for part in ("",) if self.summed else ("", "/score"):
-                    self.layers[name + part] = Layer(inputs, ENTITY_CODE)
+                    self.layers[name + part] = Layer(inputs, units(ENTITY_CODE))
                 self.outputs["set", block.name] = ENTITY_CODE
         for leaf in role.observations.images:
             self.layers |= _image_layers(f"{prefix}image/{leaf.name}", leaf)
             self.outputs["image", leaf.name] = IMAGE_CODE
 
-    def __call__(self, w: Weights, sight: Features) -> Tensor:
-        parts = [sight.vector]
-        for name, entities in sight.sets.items():
+    def __call__(self, w: Weights, features: Features) -> Tensor:
+        parts = [features.vector]
+        for name, entities in features.sets.items():
             pool = _around if name in self.rings else self._pool
             parts.append(pool(w, f"{self.prefix}set/{name}", entities))
-        for name, image in sight.images.items():
+        for name, image in features.images.items():
             parts.append(_convolve(w, f"{self.prefix}image/{name}", image))
         return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 
@@ -94,9 +93,9 @@ def _image_layers(name: str, leaf: Leaf) -> Layers:
     patches = ((side + 2 * (p // 2)) // p for side, p in zip(sides, patch, strict=True))
     cells = math.prod((count + 1) // 2 for count in patches)
     return {
-        f"{name}/0": Layer({0: channels * math.prod(patch)}, IMAGE_CHANNELS, gain=2.0),
-        f"{name}/1": Layer({0: IMAGE_CHANNELS * 9}, IMAGE_CHANNELS, gain=2.0),
-        f"{name}/2": Layer({0: IMAGE_CHANNELS * cells}, IMAGE_CODE, gain=2.0),
+        f"{name}/0": Layer(units(channels * math.prod(patch)), units(IMAGE_CHANNELS), gain=2.0),
+        f"{name}/1": Layer(units(IMAGE_CHANNELS * 9), units(IMAGE_CHANNELS), gain=2.0),
+        f"{name}/2": Layer(units(IMAGE_CHANNELS * cells), units(IMAGE_CODE), gain=2.0),
     }
 
 

@@ -23,7 +23,7 @@ class Readings(NamedTuple):
 
     raw: Tensor  # [agents, batch, count, features]
     standardised: Tensor
-    gain: Tensor  # [features]: from the first's units to the second's
+    gain: Tensor  # [copies, 1, features]: from the first's units to the second's
     real: Tensor
 
     @classmethod
@@ -36,8 +36,8 @@ class Readings(NamedTuple):
             shape = (*raw.shape[:2], block.count or 0, block.features)
             raw, standardised = raw.view(shape), standardised.view(shape)
         if block.rays or block.features == 1:
-            return cls(raw, standardised, gain[:1], torch.ones_like(raw[..., :1]))
-        return cls(raw, standardised, gain[: block.features], raw.abs().sum(-1, True).sign())
+            return cls(raw, standardised, gain[..., :1], torch.ones_like(raw[..., :1]))
+        return cls(raw, standardised, gain[..., : block.features], raw.abs().sum(-1, True).sign())
 
     def emptied(self) -> "Readings":
         raw, standardised, real = (x[:, :, :0] for x in (self.raw, self.standardised, self.real))
@@ -90,10 +90,10 @@ def _gap(own: Readings, others: list[Readings]) -> Tensor:
     if not points.shape[2] or not own.raw.shape[2]:
         return torch.zeros_like(own.real)
     if points.shape[2] > NEIGHBOURS:
-        lengths = (points * own.gain).square().sum(-1, keepdim=True) + penalty
+        lengths = (points * own.gain[:, None]).square().sum(-1, keepdim=True) + penalty
         nearest = lengths.topk(NEIGHBOURS, 2, largest=False).indices
         points = points.gather(2, nearest.expand(-1, -1, -1, points.shape[3]))
         penalty = penalty.gather(2, nearest)
-    offsets = (own.raw.unsqueeze(3) - points.unsqueeze(2)) * own.gain
+    offsets = (own.raw.unsqueeze(3) - points.unsqueeze(2)) * own.gain[:, None, None]
     least = (offsets.square().sum(-1) + penalty.mT).amin(-1, keepdim=True)
     return least.sqrt() * (least < FAR)

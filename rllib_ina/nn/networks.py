@@ -1,13 +1,13 @@
 """Networks as functions of stacked weights. Tensors are [agents, batch, numbers]."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
 from rllib_ina.nn.encoder import Encoder
 from rllib_ina.nn.features import Features
-from rllib_ina.nn.stack import Layer, Layers, Weights, linear
+from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
 from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.team import AgentId, Role
 
@@ -20,8 +20,10 @@ class Network:
 
     __call__: Callable[..., Tensor]
 
+    identity_scale = 0.05  # of the first weights that tell a shared network's agents apart
+
     def __init__(self, role: Role, architecture: Architecture) -> None:
-        self.role = role
+        self.role, self.architecture = role, architecture
         self.hiddens = architecture.fcnet_hiddens
         self.normed = architecture.fcnet_use_layernorm
         self.shared = architecture.sharing == "policy"
@@ -32,14 +34,16 @@ class Network:
         """The layers as one agent's own copy names their inputs."""
         return self.layers
 
-    def _trunk(self, inputs: dict[Hashable, int], outputs: int) -> Layers:
+    def _trunk(self, inputs: Labels, outputs: Labels, gain: float = 0.1) -> Layers:
         layers = {}
         for depth, width in enumerate(self.hiddens):
-            layers[f"hidden/{depth}"], inputs = Layer(inputs, width), {0: width}
-        layers[OUTPUT] = Layer(inputs, outputs, gain=0.1)
+            layers[f"hidden/{depth}"], inputs = Layer(inputs, units(width)), units(width)
+        layers[OUTPUT] = Layer(inputs, outputs, gain)
         if self.shared:  # a learned bias for each agent lets like agents act differently
             agents = dict.fromkeys(self.role.agents, 1)
-            layers[IDENTITY] = Layer(agents, self.hiddens[0], gain=0.05 * len(agents) ** 0.5)
+            layers[IDENTITY] = Layer(
+                agents, units(self.hiddens[0]), self.identity_scale * len(agents) ** 0.5
+            )
         return layers
 
     def _identify(self, w: Weights, x: Tensor) -> Tensor:
@@ -56,14 +60,16 @@ class Network:
 
 
 class PolicyNetwork(Network):
-    """One number for each action: an actor's output before `tanh`, its logits, or Q-values."""
+    """One number for each action: an actor's output before `tanh`, its logits, or Q-values.
 
-    def __init__(self, role: Role, architecture: Architecture) -> None:
+    `extra` are a rule's own parameters. They come last in a row, and playing does not need them.
+    """
+
+    def __init__(self, role: Role, architecture: Architecture, extra: Layers | None = None) -> None:
         super().__init__(role, architecture)
         self.encode = Encoder(role, architecture)
-        self.layers = self.encode.layers | self._trunk(self.encode.outputs, role.actions.width)
-        if architecture.team_values == "auto":
-            self.layers["stake"] = Layer({}, 1, gain=0)
+        trunk = self._trunk(self.encode.outputs, {"action": role.actions.width})
+        self.layers = self.encode.layers | trunk | (extra or {})
 
-    def __call__(self, w: Weights, sight: Features) -> Tensor:
-        return self._finish(w, self._identify(w, linear(self.encode(w, sight), w["hidden/0"])))
+    def __call__(self, w: Weights, features: Features) -> Tensor:
+        return self._finish(w, self._identify(w, linear(self.encode(w, features), w["hidden/0"])))

@@ -1,166 +1,168 @@
 """The Algorithm that every update rule shares: sample, learn, report."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from collections.abc import Callable
+from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-import ray
-import torch
+import numpy as np
+import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
-from rllib_ina.data.replay import TeamReplayBuffer
+from rllib_ina.compat.ray import cpus_for_good, local_learner, on_learners, set_up, start_ray
 from rllib_ina.data.rollout import Rollout
 from rllib_ina.errors import InputError, nearest
-from rllib_ina.inference.policy import RolePolicy
-from rllib_ina.inference.trained import TrainedTeam
+from rllib_ina.inference.trained import TrainedTeam, load_team, playing_policies
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
 from rllib_ina.rllib.growth import State
-from rllib_ina.rllib.modules import AgentModule, Weights, module_ids
-from rllib_ina.rllib.runner import Failure, Request
+from rllib_ina.rllib.modules import AgentModule, Weights
+from rllib_ina.rllib.runner import Request
+from rllib_ina.rllib.runner_group import RunnerGroup
 from rllib_ina.rllib.scoreboard import Scoreboard, team_results
-from rllib_ina.rllib.startup import start_ray, without_ray
+from rllib_ina.rllib.weights import source_network
+from rllib_ina.spec.stages import stages_reached
 from rllib_ina.spec.team import AgentId, Team
+from rllib_ina.waiting import waiting
+
+SAMPLED = ("env_runners", "num_env_steps_sampled_lifetime")
+TRAINED = ("learners", "__all_modules__", "num_env_steps_trained_lifetime")
 
 
 class TeamAlgorithm(Checkpointed):
+    _board: Scoreboard
+
     def setup(self, config: Any) -> None:
         if config.num_env_runners or config.num_learners or config.evaluation_num_env_runners:
             start_ray()
-        with without_ray():
-            super().setup(config)
-        if self.learner_group.is_local:
-            self.local_replay_buffer = self.learner_group._learner.trainer.replay
-        self._unlearned: list[Rollout] = []  # sampled while the learner was busy
-        if not self._rebuilding:
-            self._board = Scoreboard(self.team.agents)
+            _check_cpus(config)
+        with waiting("its runners and learners to start. They may need more cores than Ray has"):
+            set_up(self, RunnerGroup)
+        self._rule = config.rule()
+        if not hasattr(self, "_board"):  # a rebuild keeps it
+            self._board = Scoreboard.blank(self.team.agents)
         self._send_weights()
+        self.env_runner.evaluated_team()  # refuses a size that these networks cannot play
+
+    @property
+    def local_replay_buffer(self) -> Any:
+        learner = local_learner(self.learner_group)
+        return learner and learner.trainer.buffer
+
+    @local_replay_buffer.setter
+    def local_replay_buffer(self, buffer: None) -> None:
+        """RLlib sets it to None. It lives with the learner."""
 
     def training_step(self) -> None:
         """Many rounds of sampling and learning, since a call of this costs RLlib milliseconds."""
-        config, board = self.config, self._board
+        config, board, runners = self.config, self._board, self.env_runner_group
         start, weights = board.env_steps, self._weights()
-        while board.env_steps - start < max(1, config.min_sample_timesteps_per_iteration):
-            request = Request(
-                weights,
-                config.exploration(board.env_steps, board.episodes),
-                config.horizon(board.lifespan),
-                board.env_steps,
-            )
-            if self.env_runner_group.num_healthy_remote_workers():
-                with ThreadPoolExecutor(1) as pool:
-                    sampling = pool.submit(self._collect_remotely, request)
-                    weights = self._learn() if self._unlearned else weights
-                    self._record(sampling.result())
-            else:  # also while every remote runner is down
-                self._record([self.env_runner.collect(request)])
-                weights = self._learn()
-        trained = self._learners(lambda learner: learner.trained_steps())[0]
-        self._count(("env_runners", "num_env_steps_sampled_lifetime"), board.env_steps)
-        self._count(("learners", "__all_modules__", "num_env_steps_trained_lifetime"), trained)
+        rollouts: list[Rollout] = []  # those that the learners do not have yet
+        try:
+            while board.env_steps - start < max(1, config.min_sample_timesteps_per_iteration):
+                exploration = self._rule.exploration(board.env_steps, board.episodes)
+                request = Request(weights, exploration, board.env_steps)
+                if runners.num_healthy_remote_workers():  # they sample while the learners learn
+                    runners.start_sampling(request)
+                    weights = self._learn(rollouts)
+                    try:
+                        runners.finish_sampling(rollouts, config.sample_timeout_s)
+                    finally:
+                        self._record(rollouts)
+                else:  # also while every remote runner is down
+                    rollouts.append(self.env_runner.collect(request))
+                    self._record(rollouts[-1:])
+                    weights = self._learn(rollouts)
+        finally:
+            if rollouts:
+                self._learners(lambda learner: learner.store(rollouts))
+        self._count(SAMPLED, board.env_steps)
+        self._count(TRAINED, self._learners(lambda learner: learner.trained_steps())[0])
         self.metrics.aggregate(self._send_weights(weights), key="env_runners")
 
     def step(self) -> dict[str, Any]:
-        board = self._board
-        steps, episodes = board.env_steps, board.episodes
-        result = super().step()
-        runners = board.runner_results() | {
-            "num_env_steps_sampled": board.env_steps - steps,
-            "num_episodes": board.episodes - episodes,
-            **self.config.horizon(board.lifespan)._asdict(),
-        }
-        settled = len(board.lengths) >= self.config.metrics_num_episodes_for_smoothing
+        before = Scoreboard.from_state(self._board.get_state())
+        result, board, config = super().step(), self._board, self.config
+        learners, horizon = self._learners(lambda x: (x.results(), x.trainer.horizon))[0]
+        settled = board.recent.size >= config.metrics_num_episodes_for_smoothing
         ours = {
             "team": team_results(
                 self.team.size, board.agents, board.newcomers, board.by_agent(), settled
             ),
-            "env_runners": runners,
-            "learners": self._learners(lambda learner: learner.results())[0],
+            "env_runners": board.runner_results(before, config.module_ids()) | horizon._asdict(),
+            "learners": learners,
             "num_env_steps_sampled_lifetime": board.env_steps,
         }
         return deep_update(result, ours, new_keys_allowed=True)
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
-        if self.eval_env_runner_group:  # RLlib's own sync does not wait, and can be lost
-            weights = self.env_runner.module.get_weights()
-            self.eval_env_runner_group.foreach_env_runner(lambda r: r.module.set_weights(weights))
-        with without_ray():
-            return super().evaluate(parallel_train_future)
+        """RLlib reports its last evaluation again if no runner completes this one."""
+        before = self.metrics.peek(("evaluation", *SAMPLED), default=0)
+        results = super().evaluate(parallel_train_future)
+        is_new = self.metrics.peek(("evaluation", *SAMPLED), default=0) > before
+        return results if is_new or self.config.custom_evaluation_function else {}
 
     def get_module(self, module_id: AgentId = DEFAULT_MODULE_ID) -> AgentModule:
         """The module with this id, or that of this agent."""
-        modules, ids = (
-            self.env_runner.module,
-            module_ids(self.team, self.config.sharing == "policy"),
-        )
+        modules, ids = self.env_runner.module, self.config.module_ids()
         if module_id in ids:
-            module = modules[ids[module_id]]
-            return (
-                module.in_seat(self.team.seats[module_id][1])
-                if module.policy.network.shared
-                else module
-            )
+            module, index = modules[ids[module_id]], self.team.index_of[module_id][1]
+            return module.for_agent(index) if module.policy.network.shared else module
         if module_id == DEFAULT_MODULE_ID and len(modules) == 1:
             return next(iter(modules.values()))
         if module_id not in modules:
             raise KeyError(f"No module or agent is called {module_id!r}.{nearest(module_id, ids)}")
         return modules[module_id]
 
-    def set_weights(self, weights: dict[AgentId, dict[str, Any]]) -> None:
-        """Set modules' weights, as `get_weights` gives them, on the learners and every runner."""
-        ids = module_ids(self.team, self.config.sharing == "policy")
-        modules = {ids.get(name, name): state for name, state in weights.items()}
-        if strays := modules.keys() - ids.values():
-            raise InputError(f"No module or agent is called {strays.pop()!r}.")
-        self.set_state({"learner_group": {"learner": {"rl_module": modules}}})
+    def add_module(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InputError("This algorithm's modules follow its team: use add_agents or resize.")
+
+    remove_module = add_module
+
+    def get_weights(self, policies: list[AgentId] | None = None) -> dict[AgentId, State]:
+        """Copies of the weights of all modules, or of these modules or agents."""
+        weights = self.learner_group.get_weights()
+        return {name: weights[self._module_id(name)] for name in policies or weights}
+
+    def set_weights(self, weights: dict[AgentId, State]) -> None:
+        """Make modules play as those did that `get_weights` gave, at any size of the team."""
+        modules = {self._module_id(name): state for name, state in weights.items()}
+        for name, state in modules.items():
+            source_network(self._rule, self.env_runner.module[name].policy.role, name, state)
+        self._learners(lambda learner: learner.set_state({"rl_module": modules}))
+        self._send_weights()
 
     def set_state(self, state: dict[str, Any]) -> None:
-        with without_ray():
-            super().set_state(state)
+        super().set_state(state)
         self._send_weights()
 
     def trained_team(self) -> TrainedTeam:
         """A copy of the team as it now plays: what `load_team` would return from a checkpoint."""
-        architecture = self.config.settings().architecture
-        policies = [RolePolicy(role, architecture) for role in self.team.roles]
-        for policy, arrays in zip(policies, self._weights(), strict=True):
-            policy.load({name: torch.tensor(array) for name, array in arrays.items()})
+        policies = playing_policies(self.team, self._rule.settings.architecture, self._weights())
         return TrainedTeam(self.team, policies, self._board.env_steps, self._origin())
 
     @staticmethod
     def _get_env_id_and_creator(env: Any, config: Any) -> tuple[Any, None]:
         return env, None  # runners make their own environments
 
-    def _create_local_replay_buffer_if_necessary(self, config: Any) -> TeamReplayBuffer | None:
-        return None  # replay lives with the learner
+    def _module_id(self, name: AgentId) -> str:
+        ids = self.config.module_ids()
+        if name not in ids and name not in ids.values():
+            raise InputError(f"No module or agent is called {name!r}.{nearest(name, ids)}")
+        return ids.get(name, name)
 
-    def _record(self, fragments: list[Rollout]) -> None:
-        for fragment in fragments:
-            self._board.record(fragment, self.config.metrics_num_episodes_for_smoothing)
-        self._unlearned += fragments
+    def _record(self, rollouts: list[Rollout]) -> None:
+        for rollout in rollouts:
+            self._board.record(self.team, rollout, self.config.metrics_num_episodes_for_smoothing)
 
-    def _collect_remotely(self, request: Request) -> list[Rollout]:
-        reference = ray.put(request)
-        results = self.env_runner_group.foreach_env_runner(
-            lambda runner: runner.collect(ray.get(reference)),
-            local_env_runner=False,
-            timeout_seconds=self.config.sample_timeout_s,
-        )
-        for result in results:
-            if isinstance(result, Failure):
-                raise RuntimeError(
-                    f"The environment failed on a remote runner:\n{result.traceback}"
-                )
-        return results
+    def _learn(self, rollouts: list[Rollout]) -> Weights:
+        """Hand `rollouts` over, which leaves the list empty."""
+        given, rollouts[:] = rollouts[:], []
+        return self._learners(lambda learner: learner.update(given))[0]
 
-    def _learn(self) -> Weights:
-        fragments, self._unlearned = self._unlearned, []
-        return self._learners(lambda learner: learner.update(fragments))[0]
-
-    def _learners(self, function: Any) -> list[Any]:
-        return self.learner_group._get_results(self.learner_group.foreach_learner(function))
+    def _learners(self, function: Callable[[Any], Any]) -> list[Any]:
+        return on_learners(self.learner_group, function)
 
     def _weights(self) -> Weights:
         return self._learners(lambda learner: learner.module.get_weights())[0]
@@ -178,10 +180,10 @@ class TeamAlgorithm(Checkpointed):
             runner.module.set_weights(current)
             return {} if runner.config.in_evaluation else runner.get_metrics()
 
-        current = weights or self._weights()
+        current, runners = weights or self._weights(), self.env_runner_group
         if self.eval_env_runner_group and weights is None:
             self.eval_env_runner_group.foreach_env_runner(send)
-        return self.env_runner_group.foreach_env_runner(send)
+        return runners.foreach_env_runner(send, remote_worker_ids=runners.idle)
 
     def _origin(self) -> dict[str, Any]:
         """What the command line needs to make this environment again, where JSON can say it."""
@@ -195,11 +197,9 @@ class TeamAlgorithm(Checkpointed):
             "env_config": dict(config.env_config),
             "size": config.team_size,
             "size_key": config.size_key,
+            "newcomers": [self.team.agents.index(agent) for agent in self._board.newcomers],
         }
-        newcomers = [self.team.agents.index(agent) for agent in self._board.newcomers]
-        return {key: value for key, value in origin.items() if _fits_json(value)} | {
-            "newcomers": newcomers
-        }
+        return {key: value for key, value in origin.items() if _fits_json(value)}
 
     # The hooks of growth and checkpoints
 
@@ -210,31 +210,52 @@ class TeamAlgorithm(Checkpointed):
         config.fit(team)
 
     def _snapshot(self) -> State:
-        learner = self.learner_group.get_state(components=["learner/trainer", "learner/replay"])
+        return self._state_with(self._learners(lambda learner: learner.training_state())[0])
+
+    def _undo_point(self) -> State:
+        """A local buffer is kept as it is, so that going back needs no memory."""
+        if (learner := local_learner(self.learner_group)) is None:
+            return self._snapshot()
+        trainer = learner.trainer
+        return self._state_with({"trainer": trainer.get_state(), "buffer": copy(trainer.buffer)})
+
+    def _state_with(self, learner: State) -> State:
         return {
-            "architecture": asdict(self.config.settings().architecture),
-            "learner": learner["learner"],
+            "structure": self._structure(),
+            "learner": learner,
             "runner": self.env_runner.get_state("episodes"),
-            "unlearned": [asdict(fragment) for fragment in self._unlearned],
-            "board": asdict(self._board),
+            "board": self._board.get_state(),
             "iteration": self.training_iteration,
         }
 
+    def _structure(self) -> State:
+        return {"rule": self._rule.NAME} | self._rule.settings.group("structure")
+
     def _check_snapshot(self, snapshot: State, path: Location) -> None:
-        own = asdict(self.config.settings().architecture)
-        for name, value in own.items():
-            if (saved := snapshot.get("architecture", {}).get(name)) != value:
-                raise InputError(
-                    f"{path} was trained with {name}={saved!r}, and this algorithm has {value!r}. "
-                    "Use the same algorithm and setting, or from_checkpoint."
-                )
+        _check_same(snapshot.get("structure", {}), self._structure(), path)
+        if not all(
+            np.isfinite(x).all() for x in tree.flatten(snapshot["learner"]["trainer"]["models"])
+        ):
+            raise InputError(f"{path} holds weights that are NaN or infinite.")
+
+    def _config_like(self, saved: Team, path: Location, **changes: Any) -> Any:
+        """Critics that trained without the environment's state go on without it."""
+        config = super()._config_like(saved, path)
+        state = (config or self.config)._team.state
+        if state and not saved.state and self.config.use_state == "auto":
+            return super()._config_like(saved, path, use_state=False, state_layout=None)
+        if (state and state.blocks) != (saved.state and saved.state.blocks):
+            raise InputError(
+                f"{path} was trained with another state() of the environment, or another use_state."
+            )
+        return config
 
     def _load(self, state: State) -> None:
-        self.learner_group.set_state({"learner": state["learner"]})
+        learned = state["learner"]
+        self._learners(lambda learner: learner.set_state(learned))
         self.env_runner.set_state(state["runner"])
-        self._unlearned = [Rollout(**fragment) for fragment in state["unlearned"]]
-        self._board, self._iteration = Scoreboard(**state["board"]), state["iteration"]
-        self._count(("env_runners", "num_env_steps_sampled_lifetime"), self._board.env_steps)
+        self._board, self._iteration = Scoreboard.from_state(state["board"]), state["iteration"]
+        self._count(SAMPLED, self._board.env_steps)
         self._send_weights()
 
     def _inherit(self, state: State, old: Team) -> None:
@@ -243,8 +264,47 @@ class TeamAlgorithm(Checkpointed):
         self._board = self._board.for_team(self.team.agents)
         self._send_weights()
 
+    def _start_from(self, export: Path) -> None:
+        """The policies are the export's, and all else starts afresh."""
+        trained = load_team(export)
+        saved, own = trained.policies[0].network.architecture, self._rule.settings.architecture
+        _check_same(vars(saved), vars(own), export)
+        config = super()._config_like(trained.team, export) or self.config.copy(copy_frozen=False)
+
+        def load(before: State) -> None:
+            self._learners(lambda learner: learner.start_from(trained))
+            self._board = Scoreboard.blank(self.team.agents, env_steps=trained.env_steps)
+            self._count(SAMPLED, trained.env_steps)
+            self._send_weights()
+
+        self._become(config, load)
+        self._schedule_paused, self._due = False, None
+        self._stages_done = stages_reached(self._stages, self.team.size, self.config._first_size)
+
     def _save_team(self, folder: Path) -> None:
         self.trained_team().save(folder)
+
+
+def _check_same(saved: State, own: State, path: Location) -> None:
+    for name, value in own.items():
+        if saved.get(name) != value:
+            raise InputError(
+                f"{path} was trained with {name}={saved.get(name)!r}, and this algorithm has "
+                f"{value!r}. Use the same algorithm and setting, or from_checkpoint."
+            )
+
+
+def _check_cpus(config: Any) -> None:
+    runners = config.num_env_runners + config.evaluation_num_env_runners
+    for_a_learner = config.num_cpus_per_learner
+    if for_a_learner == "auto":
+        for_a_learner = 0 if config.num_gpus_per_learner else 1
+    needed = runners * config.num_cpus_per_env_runner + config.num_learners * for_a_learner
+    if (cpus := cpus_for_good()) is not None and needed > cpus:
+        raise InputError(
+            f"{runners} runners and {config.num_learners} learners need {needed:g} cores, and "
+            f"this machine has {cpus:g}. Ask for fewer, or lower num_cpus_per_env_runner."
+        )
 
 
 def _fits_json(value: Any) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import pyarrow.fs
@@ -13,6 +14,8 @@ from ray import cloudpickle
 from ray.rllib.utils.checkpoints import CHECKPOINT_VERSION_LEARNER_AND_ENV_RUNNER
 from ray.tune import Checkpoint
 
+import rllib_ina
+from rllib_ina import format1
 from rllib_ina.env.check import try_team
 from rllib_ina.errors import InputError
 from rllib_ina.inference import files
@@ -22,6 +25,16 @@ from rllib_ina.spec.team import Team
 
 STATE = "algorithm_state.pkl"
 Location = str | PathLike
+
+
+class _Pickler(cloudpickle.CloudPickler):
+    """Stores our classes by their public names, so that their code can move."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        ours = isinstance(obj, type) and obj.__module__.startswith("rllib_ina.")
+        if ours and getattr(rllib_ina, obj.__name__, None) is obj:
+            return resolve_name, (f"rllib_ina:{obj.__name__}",)
+        return super().reducer_override(obj)
 
 
 class Checkpointed(Growing):
@@ -48,6 +61,7 @@ class Checkpointed(Growing):
             "team": self.team.to_json(),
             "schedule": [tuple(stage) for stage in self._stages],
             "stages_done": self._stages_done,
+            "due": self._due,
             "snapshot": self._snapshot(),
         }
         recipe = {"class": type(self), "ctor_args_and_kwargs": self.get_ctor_args_and_kwargs()}
@@ -57,30 +71,30 @@ class Checkpointed(Growing):
             (staging / "rllib_checkpoint.json").write_text(json.dumps(metadata), encoding="utf-8")
             for name, data in {self.CLASS_AND_CTOR_ARGS_FILE_NAME: recipe, STATE: state}.items():
                 with (staging / name).open("wb") as file:
-                    cloudpickle.dump(data, file, protocol=5)
+                    _Pickler(file, protocol=5).dump(data)
         return str(folder)
 
     def restore_from_path(
         self, path: Location, *, filesystem: Any = None, component: str | None = None
     ) -> None:
-        """Take on the saved team, whole. This algorithm's own settings stay in force."""
+        """Take on a checkpoint, whole, or an export's weights. The settings here stay in force."""
         if component:
             raise InputError(
                 "A growing team restores whole. To load weights alone, use set_weights."
             )
         with _local(path, filesystem) as folder:
+            if "architecture" in files.read_description(folder) and not any(folder.glob("*.pkl")):
+                self._start_from(folder)
+                return
             state = _unpickle(folder, STATE)
-        files.check_version(state, folder)
-        saved, start = Team.from_json(state["team"]), self.team
-        team = start if saved.size == start.size else try_team(factory_of(self.config), saved.size)
-        if _outline(saved) != _outline(team):
-            raise InputError(
-                f"{path} was trained on another environment or layout. It holds "
-                f"{_outline(saved)}, and this one has {_outline(team)}."
-            )
-        self._check_snapshot(state["snapshot"], path)
-        self._become(team, lambda _: self._load(state["snapshot"]))
+        with files.reading(Path(str(path), STATE)):
+            if files.version_of(state, folder) == 1:
+                state = format1.upgrade_checkpoint(state)
+            saved, snapshot = Team.from_json(state["team"]), state["snapshot"]
+            self._check_snapshot(snapshot, path)
+        self._become(self._config_like(saved, path), lambda _: self._load(snapshot))
         self._schedule_paused, self._stages_done = False, state["stages_done"]
+        self._due = state["due"]
         if state["schedule"] != [tuple(stage) for stage in self._stages]:
             self._stages_done = stages_reached(self._stages, saved.size, self.config._first_size)
 
@@ -99,6 +113,22 @@ class Checkpointed(Growing):
                 raise
         return algorithm
 
+    def _config_like(self, saved: Team, path: Location, **changes: Any) -> Any:
+        """The config for the saved team, or None if this algorithm has that one."""
+        same_size = saved.size == self.team.size
+        team = self.team if same_size else try_team(factory_of(self.config), saved.size)
+        own_layout = self.config.layout is not None  # otherwise the saved one holds
+        if (theirs := _outline(saved, own_layout)) != (ours := _outline(team, own_layout)):
+            raise InputError(
+                f"{path} was trained on another environment or layout. It holds {theirs}, and "
+                f"this one has {ours}."
+            )
+        team = team.arranged_as(saved, blocks=not own_layout)
+        return None if team == self.team and not changes else self._config_for(team, **changes)
+
+    def _start_from(self, export: Path) -> None:
+        raise InputError(f"{export} is an export, which {type(self).__name__} cannot start from.")
+
     def _save_team(self, folder: Path) -> None:
         """Write the files that can be read without pickle. `team.json` must be one."""
         description = {"format_version": files.FORMAT_VERSION, "team": self.team.to_json()}
@@ -108,9 +138,15 @@ class Checkpointed(Growing):
         """Raise `InputError` if this algorithm cannot take the snapshot on."""
 
 
-def _outline(team: Team) -> dict[str, Any]:
+def _outline(team: Team, blocks: bool) -> dict[str, Any]:
     return {
-        role.name: (list(role.agents), [block.width for block in role.blocks], role.action_space)
+        role.name: (
+            sorted(role.agents, key=repr),
+            [(block.count, block.features, block.rays) for block in role.blocks]
+            if blocks
+            else role.width,
+            role.actions.choices or role.action_space,
+        )
         for role in team.roles
     }
 

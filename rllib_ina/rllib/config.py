@@ -4,61 +4,50 @@ import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.from_config import NotProvided
 from ray.util import log_once
 
-from rllib_ina.data.horizon import Horizon
-from rllib_ina.data.replay import TeamReplayBuffer
+from rllib_ina.env.state import with_state
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.rllib import validation
-from rllib_ina.rllib.growth import GrowingConfig
+from rllib_ina.rllib.growth import GrowingConfig, State, factory_of
 from rllib_ina.rllib.learner import TeamLearner
 from rllib_ina.rllib.modules import AgentModule, TeamModule, module_ids
 from rllib_ina.rllib.runner import TeamEnvRunner
+from rllib_ina.rules.rule import Rule
 from rllib_ina.spec.layout import Layout
-from rllib_ina.spec.settings import Settings, defaults, value_at
+from rllib_ina.spec.limits import MAX_EPISODE_STEPS
 from rllib_ina.spec.stages import Stage
 from rllib_ina.spec.team import AgentId, Team
 
-GROWTH_SETTINGS = (
-    "newcomers",
-    "advice_weight",
-    "advice_half_life",
-    "advise_values",
-    "frozen_teachers",
-    "critic_warmup",
-)
-
-
-COMMON_DEFAULTS = {
-    **defaults("sharing", "networks", "pooling", "fcnet_hiddens", "fcnet_use_layernorm"),
-    **defaults("normalize", "gamma", "n_step", "tau", "target_network_update_freq"),
-    **defaults("adam_betas", "grad_clip", "policy_averaging", "newcomers"),
-    **defaults("train_batch_size_per_learner", "training_intensity"),
-    **defaults("num_steps_sampled_before_learning_starts"),
-    "replay_buffer_config": {"type": TeamReplayBuffer, "capacity": None},
-    "num_envs_per_env_runner": 16,
-    "rollout_fragment_length": 25,
-    "min_sample_timesteps_per_iteration": 2000,
-}
-
 
 class TeamConfig(GrowingConfig):
-    """`DEFAULTS` names all of an algorithm's own settings, and `PAPER` their published values."""
+    """An algorithm is a `RULE` with some settings `FIXED`, and other defaults in its `PRESET`.
 
-    RULE: ClassVar[dict[str, Any]]
-    HORIZON: ClassVar[Horizon]  # the shortest
-    DEFAULTS: ClassVar[dict[str, Any]]
-    PAPER: ClassVar[dict[str, Any]]
+    The rule's other settings are the config's attributes, and `PAPER` has their published values.
+    """
+
+    RULE: ClassVar[type[Rule]]
+    FIXED: ClassVar[dict[str, Any]] = {}
+    PRESET: ClassVar[dict[str, Any]] = {}
+    PAPER: ClassVar[dict[str, Any]] = {}
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        values = vars(cls.RULE.SETTINGS()) | cls.PRESET
+        return {name: value for name, value in values.items() if name not in cls.FIXED}
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)
 
+        self.state_layout: Layout | None = None
+        self.evaluation_max_episode_steps = MAX_EPISODE_STEPS
         self._entropy: int | None = None  # stands in for a seed that was not given
 
         self.env_runner_cls = TeamEnvRunner
@@ -66,13 +55,15 @@ class TeamConfig(GrowingConfig):
         self.sample_timeout_s = None  # a slow environment's steps are never thrown away
         self.env_runner_health_probe_timeout_s = 1.0
         self.delay_between_env_runner_restarts_s = 0.0
+        self.min_sample_timesteps_per_iteration = 2000
         self.log_sys_usage = False
         self._dont_auto_sync_env_runner_states = True
-        self._adopt(self.DEFAULTS)
+        self._adopt(self.defaults())
 
     def paper(self) -> Self:
         """The published method and settings. The environment, team size and seed stay."""
-        return self._adopt(self.DEFAULTS | self.PAPER)
+        published = {name: x for name, x in self.PAPER.items() if name not in self.FIXED}
+        return self._adopt(self.defaults() | published)
 
     def team(
         self,
@@ -81,6 +72,7 @@ class TeamConfig(GrowingConfig):
         size_key: str | Callable[[int], Mapping[str, Any]] | None = NotProvided,
         layout: Layout | Mapping[str, Layout] | None = NotProvided,
         roles: Callable[[AgentId], Any] | None = NotProvided,
+        state_layout: Layout | None = NotProvided,
         sharing: str = NotProvided,
         networks: str = NotProvided,
     ) -> Self:
@@ -90,21 +82,25 @@ class TeamConfig(GrowingConfig):
             size_key=size_key,
             layout=layout,
             roles=roles,
+            state_layout=state_layout,
             sharing=sharing,
             networks=networks,
         )
 
     def growth(self, *, schedule: Sequence[Stage] = NotProvided, **settings: Any) -> Self:
-        """Say when the team changes size, and how newcomers start (see `GROWTH_SETTINGS`)."""
-        self._refuse_unknown(settings, self.DEFAULTS.keys() & GROWTH_SETTINGS)
+        """Say when the team changes size, and how newcomers start."""
+        self._refuse_unknown(
+            settings, self.defaults().keys() & self.RULE.SETTINGS().group("growth")
+        )
         return self._set(growth_schedule=schedule, **settings)
 
     def training(self, **settings: Any) -> Self:
         """RLlib's `training()`, which also takes any of this algorithm's own settings."""
-        own = {name: settings.pop(name) for name in settings.keys() & self.DEFAULTS.keys()}
-        if (replay := own.get("replay_buffer_config", NotProvided)) is not NotProvided:
-            own["replay_buffer_config"] = self.replay_buffer_config | replay
-        self._refuse_unknown(settings, {*validation.RLLIB_TRAINING, *self.DEFAULTS})
+        own = {name: settings.pop(name) for name in settings.keys() & self.defaults().keys()}
+        for name, value in own.items():  # a dict keeps the entries that are left out
+            if isinstance(value, Mapping) and isinstance(known := getattr(self, name, None), dict):
+                own[name] = known | dict(value)
+        self._refuse_unknown(settings, {*validation.RLLIB_TRAINING, *self.defaults()})
         super().training(**settings)
         return self._set(**own)
 
@@ -139,31 +135,33 @@ class TeamConfig(GrowingConfig):
         finally:
             self_vars["policies_to_train"] = trained
 
-    def settings(self) -> Settings:
-        """The core's view of this config."""
-        names = self.DEFAULTS.keys() & {field.name for field in fields(Settings)}
-        values = {name: getattr(self, name) for name in names - validation.MODEL_KEYS}
-        values |= self._model_config
-        values["fcnet_hiddens"] = tuple(values["fcnet_hiddens"])
-        return Settings(**self.RULE, **values)
+    def settings(self) -> Any:
+        """The rule's view of this config."""
+        values = {
+            name: getattr(self, name) for name in self.defaults().keys() - validation.MODEL_KEYS
+        }
+        values |= self._model_config | self.FIXED
+        if isinstance(values["fcnet_hiddens"], list):
+            values["fcnet_hiddens"] = tuple(values["fcnet_hiddens"])
+        return self.RULE.SETTINGS(**values)
 
-    def exploration(self, env_steps: float, episodes: float) -> float:
-        """The deviation of the actors' noise, or ε, at this point in training."""
-        if self.RULE["rule"] == "actor_critic":
-            return value_at(self.exploration_noise, env_steps)
-        return value_at(self.epsilon, episodes if self.epsilon_unit == "episodes" else env_steps)
+    def rule(self, team: Team | None = None, rank: int = 0) -> Rule:
+        return self.RULE(team or self._team, self.settings(), max(1, self.num_learners), rank)
 
-    def horizon(self, lifespan: float = 0) -> Horizon:
-        """`gamma` and `n_step` as set or, where they are None, to suit episodes that terminate."""
-        if self.gamma is None:
-            own = self.HORIZON.stretched(lifespan)
-        else:
-            own = self.HORIZON._replace(gamma=self.gamma)
-        return own._replace(n_step=self.n_step or own.n_step)
+    def rollout_length(self) -> int:
+        return self.settings().rollout_length(
+            max(1, self.num_env_runners), max(1, self.num_learners)
+        )
+
+    def module_ids(self, team: Team | None = None) -> dict[AgentId, str]:
+        return module_ids(team or self._team, self.sharing == "policy")
 
     def fit(self, team: Team) -> None:
-        """Derive the policy map from the team."""
-        ids = module_ids(team, self.sharing == "policy")
+        """Derive the policy map from the team, and give it the state if critics are to read it."""
+        settings, team = vars(self.settings()), replace(team, state=None)
+        if settings.get("critic") == "central" and (use := settings["use_state"]):
+            team = with_state(factory_of(self), self.team_size, team, required=use != "auto")
+        ids = self.module_ids(team)
         self._team, self._entropy = team, self._entropy or secrets.randbits(62)
         self.policies = {
             ids[agent]: PolicySpec(None, role.observation_space, role.action_space)
@@ -172,12 +170,29 @@ class TeamConfig(GrowingConfig):
         }
         self.policy_mapping_fn = lambda agent, *args, **kwargs: ids[agent]
 
+    def get_saved_state(self) -> State:
+        return {k: x for k, x in super().get_saved_state().items() if k not in validation.DERIVED}
+
+    def get_evaluation_config_object(self) -> AlgorithmConfig | None:
+        """Evaluation plays the team that is training, unless it is given a size of its own."""
+        if (config := super().get_evaluation_config_object()) is None:
+            return None
+        config._team, config._fitted_size = self._team, self._fitted_size
+        config._entropy = self._entropy
+        whole = isinstance(self.evaluation_config, AlgorithmConfig)
+        if whole and config.team_size in (None, self._first_size):
+            config.team_size = self.team_size
+        key = factory_of(self).key
+        if (size := config.env_config.get(key)) and size != self.env_config.get(key):
+            config.team_size = size
+        return config
+
     def frozen_agents(self, team: Team | None = None) -> frozenset[AgentId]:
         """Those whom `policies_to_train` leaves out, by module id and by their own."""
         team, chosen = team or self._team, self.policies_to_train
         if chosen is None or team is None:
             return frozenset()
-        ids = module_ids(team, self.sharing == "policy")
+        ids = self.module_ids(team)
         if callable(chosen):
             return frozenset(agent for agent, module in ids.items() if not chosen(module, None))
         return frozenset(a for a, module in ids.items() if a not in chosen and module not in chosen)
@@ -186,9 +201,8 @@ class TeamConfig(GrowingConfig):
         validation.check_teams(self, teams)
 
     def get_multi_rl_module_spec(self, **kwargs: Any) -> MultiRLModuleSpec:
-        model_config = {"exploration": self.exploration(math.inf, math.inf)}
-        team: Any = self._team
-        ids = module_ids(team, self.sharing == "policy")
+        model_config = {"exploration": self.rule().exploration(math.inf, math.inf)}
+        team, ids = self._team, self.module_ids()
         specs = {
             ids[agent]: RLModuleSpec(
                 AgentModule, role.observation_space, role.action_space, model_config=model_config

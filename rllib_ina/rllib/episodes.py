@@ -11,8 +11,8 @@ EVENTS = ("on_episode_created", "on_episode_start", "on_episode_step", "on_episo
 
 
 class EpisodeListener:
-    def __init__(self, runner: Any) -> None:
-        self.runner = runner
+    def __init__(self, runner: Any, module_ids: dict[Any, str]) -> None:
+        self.runner, self.module_ids = runner, module_ids
         self.episodes: dict[int, MultiAgentEpisode] = {}
         self.finished: list[MultiAgentEpisode] = []
 
@@ -27,17 +27,17 @@ class EpisodeListener:
             for event in (*EVENTS, "on_sample_end")
         )
 
-    def started(self, world: int, env: Any, observations: dict, infos: dict) -> None:
-        self.episodes[world] = episode = MultiAgentEpisode(
-            agent_to_module_mapping_fn=self.runner.config.policy_mapping_fn
+    def started(self, env_index: int, env: Any, observations: dict, infos: dict) -> None:
+        self.episodes[env_index] = episode = MultiAgentEpisode(
+            agent_to_module_mapping_fn=lambda agent, *args, **kwargs: self.module_ids[agent]
         )
-        self._tell("on_episode_created", world, env)
+        self._tell("on_episode_created", env_index, env)
         episode.add_env_reset(observations=deepcopy(observations), infos=infos)
-        self._tell("on_episode_start", world, env)
+        self._tell("on_episode_start", env_index, env)
 
-    def stepped(self, world: int, env: Any, actions: dict, step: tuple, ended: bool) -> None:
+    def stepped(self, env_index: int, env: Any, actions: dict, step: tuple, ended: bool) -> None:
         observations, rewards, terminations, truncations, infos = step
-        episode = self.episodes[world]
+        episode = self.episodes[env_index]
         timed_out = bool(ended) and any(truncations.values())
         playing = {
             agent: observation
@@ -56,9 +56,9 @@ class EpisodeListener:
             terminateds={**terminations, "__all__": bool(ended) and not timed_out},
             truncateds={**truncations, "__all__": timed_out},
         )
-        self._tell("on_episode_step", world, env)
+        self._tell("on_episode_step", env_index, env)
         if ended:
-            self._tell("on_episode_end", world, env, prev_episode_chunks=[])
+            self._tell("on_episode_end", env_index, env, prev_episode_chunks=[])
             self.finished.append(episode)
 
     def sampled(self) -> None:
@@ -69,14 +69,14 @@ class EpisodeListener:
             "on_sample_end", runner.callbacks, runner.config.callbacks_on_sample_end, kwargs=kwargs
         )
 
-    def _tell(self, event: str, world: int, env: Any, **extra: Any) -> None:
+    def _tell(self, event: str, env_index: int, env: Any, **extra: Any) -> None:
         runner = self.runner
         kwargs = {
-            "episode": self.episodes[world],
+            "episode": self.episodes[env_index],
             "env_runner": runner,
             "metrics_logger": runner.metrics,
             "env": env,
-            "env_index": world,
+            "env_index": env_index,
             "rl_module": runner.module,
         }
         functions = getattr(runner.config, f"callbacks_{event}")

@@ -6,18 +6,22 @@ was built with. Schedules, `add_agents`, restoring a checkpoint and `growable` a
 
 import gc
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.utils import force_list
-from ray.tune.registry import ENV_CREATOR, _global_registry
 
+from rllib_ina import format1
+from rllib_ina.compat.ray import is_tune_trial, registered_creator
 from rllib_ina.env.check import check_own_size, check_resize, check_sizes, try_team
 from rllib_ina.env.factory import EnvFactory
-from rllib_ina.spec.stages import Stage, read_schedule, stages_reached, whole
+from rllib_ina.spec.stages import Stage, read_schedule, read_size, stages_reached, whole
 from rllib_ina.spec.team import AgentId, Team
+from rllib_ina.waiting import uninterrupted
 
 State = dict[str, Any]
 
@@ -32,13 +36,22 @@ class GrowingConfig(AlgorithmConfig):
         self.growth_schedule: Any = []
         self._first_size = 0  # the size at which the schedule starts
         self._team: Any = None  # read from the environment when the algorithm is built
+        self._fitted_size: int | None = None  # of the team that it was last built for
+
+    def get_saved_state(self) -> State:
+        """The state, less all that building reads from the environment."""
+        return self.get_state() | {"_team": None}
 
 
-def factory_of(config: AlgorithmConfig) -> EnvFactory:
-    registered = isinstance(config.env, str) and _global_registry.contains(ENV_CREATOR, config.env)
-    creator = _global_registry.get(ENV_CREATOR, config.env) if registered else None
+def factory_of(config: Any) -> EnvFactory:
     return EnvFactory(
-        config.env, dict(config.env_config), config.size_key, config.layout, config.roles, creator
+        config.env,
+        dict(config.env_config),
+        config.size_key,
+        config.layout,
+        config.roles,
+        registered_creator(config.env),
+        getattr(config, "state_layout", None),
     )
 
 
@@ -56,7 +69,9 @@ class Growing(Algorithm):
     learner_group: Any
     env_runner_group: Any
     eval_env_runner_group: Any
-    _rebuilding = False
+    _setting_up = False
+    _callbacks: Any = ()
+    _due: tuple[int, float] | None = None  # the steps and return that the schedule has yet to see
     _schedule_paused = False
     _stages_done = 0
 
@@ -77,20 +92,86 @@ class Growing(Algorithm):
 
     def resize(self, size: int) -> None:
         """Change the team's size between two calls of `train()`. A failure changes nothing."""
-        source, old = factory_of(self.config), self.team
+        factory, old = factory_of(self.config), self.team
         if self.config.team_size is None:
-            check_own_size(source, old)
-        team = try_team(source, whole(size, "The team's size"))
-        check_resize(source, old, team)
-        self._become(team, lambda before: self._inherit(before, old))
+            check_own_size(factory, old)
+        team = try_team(factory, read_size(size))
+        check_resize(factory, old, team)
+        self._become(self._config_for(team), lambda before: self._inherit(before, old))
+        self._due = None
         self._pass_reached_stages(old.size)
 
+    def train(self) -> dict[str, Any]:
+        self._enter_due_stages()
+        return super().train()
+
     def follow_schedule(self, result: dict) -> None:
-        """Enter every stage that `result` has reached."""
-        recent_return = result["team"]["settled_return"]
+        """Enter every stage that `result` has reached.
+
+        Tune saves after an iteration, and files the checkpoint under that iteration's metrics. So
+        in a trial the team grows as the next iteration begins.
+        """
+        self._due = result["num_env_steps_sampled_lifetime"], result["team"]["settled_return"]
+        if not is_tune_trial(self):
+            self._enter_due_stages()
+
+    def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
+        config = self._as_config(config).copy(copy_frozen=False)
+        config.validate()
+        factory, sizes = factory_of(config), [stage.size for stage in _stages_of(config)]
+        if config._fitted_size is not None and config._fitted_size == config.team_size:
+            sizes = []  # a built algorithm's config, whose schedule may be under way
+        teams = check_sizes(factory, config.team_size, sizes)
+        self._check_teams(config, teams)
+        classes = [c for c in force_list(config.callbacks_class) if c is not GrowthCallback]
+        config.callbacks([*classes, GrowthCallback])
+        self._fit(config, teams[0])
+        config._fitted_size = teams[0].size
+        if sizes or not config._first_size:
+            config._first_size = teams[0].size
+        else:
+            self._stages_done = stages_reached(
+                _stages_of(config), teams[0].size, config._first_size
+            )
+        with self._without_greeting(config):
+            super().__init__(config, *args, **kwargs)
+        greeting = self.config.callbacks_on_algorithm_init  # the algorithm is whole only now
+        arguments = {"algorithm": self, "metrics_logger": self.metrics}
+        make_callback("on_algorithm_init", self.callbacks, greeting, kwargs=arguments)
+
+    # RLlib's setup() makes new callback objects and greets them. A rebuild keeps the first ones.
+    @property
+    def callbacks(self) -> list[RLlibCallback]:
+        return [] if self._setting_up else self._callbacks
+
+    @callbacks.setter
+    def callbacks(self, callbacks: list[RLlibCallback]) -> None:
+        if not (self._setting_up and self._callbacks):
+            self._callbacks = callbacks
+
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple, dict[str, Any]]:
+        return (self.config.get_saved_state(),), {}
+
+    @property
+    def _stages(self) -> list[Stage]:
+        return _stages_of(self.config)
+
+    @contextmanager
+    def _without_greeting(self, config: Any) -> Iterator[None]:
+        name, self._setting_up = "callbacks_on_algorithm_init", True
+        greeting, vars(config)[name] = vars(config)[name], None
+        try:
+            yield
+        finally:
+            vars(getattr(self, "config", config))[name], self._setting_up = greeting, False
+
+    def _enter_due_stages(self) -> None:
+        if self._due is None:
+            return
+        (env_steps, recent_return), self._due = self._due, None
         while not self._schedule_paused and self._stages_done < len(self._stages):
             stage = self._stages[self._stages_done]
-            if not stage.is_due(result["num_env_steps_sampled_lifetime"], recent_return):
+            if not stage.is_due(env_steps, recent_return):
                 return
             try:
                 if stage.size != self.team.size:
@@ -106,42 +187,9 @@ class Growing(Algorithm):
                 raise
             recent_return = float("nan")  # it was the old team's
 
-    def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
-        config = self._as_config(config).copy(copy_frozen=False)
-        config.validate()
-        source, sizes = factory_of(config), [stage.size for stage in _stages_of(config)]
-        if config._team is not None and config._team.size == config.team_size:
-            sizes = []  # a built algorithm's config, whose schedule may be under way
-        teams = check_sizes(source, config.team_size, sizes)
-        self._check_teams(config, teams)
-        classes = [c for c in force_list(config.callbacks_class) if c is not GrowthCallback]
-        config.callbacks([*classes, GrowthCallback])
-        self._fit(config, teams[0])
-        if sizes or not config._first_size:
-            config._first_size = teams[0].size
-        else:
-            self._stages_done = stages_reached(
-                _stages_of(config), teams[0].size, config._first_size
-            )
-        super().__init__(config, *args, **kwargs)
-
-    # RLlib's setup() makes new callback objects and greets them. A rebuild keeps the old ones.
-    @property
-    def callbacks(self) -> list[RLlibCallback]:
-        return [] if self._rebuilding else self._callbacks
-
-    @callbacks.setter
-    def callbacks(self, callbacks: list[RLlibCallback]) -> None:
-        if not self._rebuilding:
-            self._callbacks = callbacks
-
-    @property
-    def _stages(self) -> list[Stage]:
-        return _stages_of(self.config)
-
     def _pass_reached_stages(self, old_size: int) -> None:
-        waiting = self._stages[self._stages_done :]
-        self._stages_done += stages_reached(waiting, self.team.size, old_size)
+        ahead = self._stages[self._stages_done :]
+        self._stages_done += stages_reached(ahead, self.team.size, old_size)
         self._schedule_paused = False
 
     def _as_config(self, config: Any) -> AlgorithmConfig:
@@ -149,43 +197,49 @@ class Growing(Algorithm):
         if isinstance(config, AlgorithmConfig):
             return config
         if config and "class" in config:
-            return AlgorithmConfig.from_state(config)
+            return AlgorithmConfig.from_state(format1.upgrade_config(config))
         return self.get_default_config().update_from_dict(config or {})
 
-    def _become(self, team: Team, load: Callable[[State], None]) -> None:
-        """Rebuild for `team` and call `load` with the state from before, or go back to that."""
-        old, before = self.config, self._snapshot()
-        config = None if team.size == self.team.size else self._config_for(team)
+    def _become(self, config: Any, load: Callable[[State], None]) -> None:
+        """Rebuild from `config`, if any, and call `load` with the state from before, or go back."""
+        old, before = self.config, self._undo_point()
         try:
-            if config is not None:
-                self._rebuild(config)
-            load(before)
+            with uninterrupted():
+                if config is not None:
+                    self._rebuild(config)
+                load(before)
         except BaseException:
-            self._rebuild(old.copy(copy_frozen=False))
-            self._load(before)
+            with uninterrupted():
+                self._rebuild(old.copy(copy_frozen=False))
+                self._load(before)
             raise
         if config is not None:
             gc.collect()  # the old learner is in a cycle, which would keep its whole replay
 
-    def _config_for(self, team: Team) -> AlgorithmConfig:
+    def _config_for(self, team: Team, **changes: Any) -> AlgorithmConfig:
         config = self.config.copy(copy_frozen=False)
-        config.team_size = team.size
+        vars(config).update(changes, _fitted_size=team.size)
+        if team.size != self.team.size:
+            config.team_size = team.size
         self._check_teams(config, [team])
         self._fit(config, team)
         config.validate()
         return config
 
     def _rebuild(self, config: AlgorithmConfig) -> None:
-        greeting, config.callbacks_on_algorithm_init = config.callbacks_on_algorithm_init, None
         self.cleanup()
         self.learner_group = self.env_runner_group = self.eval_env_runner_group = None
-        self.config, self._rebuilding = config, True
+        self.config = config
         try:
-            self._env_id, self.env_creator = self._get_env_id_and_creator(config.env, config)
-            self.setup(config)
+            with self._without_greeting(config):
+                self._env_id, self.env_creator = self._get_env_id_and_creator(config.env, config)
+                self.setup(config)
         finally:
-            self._rebuilding, config.callbacks_on_algorithm_init = False, greeting
             config.freeze()
+
+    def _undo_point(self) -> State:
+        """A snapshot that `_load` and `_inherit` take. It need not be fit to save."""
+        return self._snapshot()
 
     def _check_teams(self, config: AlgorithmConfig, teams: list[Team]) -> None:
         """Raise `InputError` if the algorithm cannot train these teams, one after another."""

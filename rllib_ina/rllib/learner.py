@@ -1,20 +1,23 @@
 """RLlib's Learner around the core's `Trainer`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
-from torch.distributed._functional_collectives import all_reduce
 
-from rllib_ina.data.replay import TeamReplayBuffer
+from rllib_ina.compat.torch import mean_over_processes, torch_threads
+from rllib_ina.data.buffer import Buffer
 from rllib_ina.data.rollout import Rollout
-from rllib_ina.rllib.modules import Weights, module_ids
+from rllib_ina.inference.trained import TrainedTeam
+from rllib_ina.rllib.modules import Weights
+from rllib_ina.rllib.weights import policy_arrays, source_network
 from rllib_ina.spec.team import AgentId, Team
-from rllib_ina.train.threads import tuned_torch
 from rllib_ina.train.trainer import Trainer
-from rllib_ina.transfer.inheritance import inherit
 
 
 class TeamLearner(TorchLearner):
@@ -26,19 +29,16 @@ class TeamLearner(TorchLearner):
         compiles, config.torch_compile_learner = config.torch_compile_learner, False
         self._torch_compile_forward_train = self._torch_compile_complete_update = False
         super().build()
-        replay = dict(config.replay_buffer_config)
+        reduce = partial(mean_over_processes, processes=config.num_learners)
         self.trainer = Trainer(
-            config._team,
-            config.settings(),
-            replay.pop("type")(config._team, device=str(self.device), **replay),
+            config.rule(rank=self._learner_index),
+            device=str(self.device),
             seed=config.seed if config.seed is not None else config._entropy,
             frozen=config.frozen_agents(),
             backend=backend if compiles else None,
-            reduce=self._mean_over_learners if config.num_learners > 1 else None,
-            rank=self._learner_index,
+            reduce=reduce if config.num_learners > 1 else None,
         )
         self.module.bind(config._team, self.trainer.policies)
-        self._reports: list[dict[str, Tensor]] = []
 
     def configure_optimizers(self) -> None:
         """Adam is part of the core's update."""
@@ -52,54 +52,48 @@ class TeamLearner(TorchLearner):
     def _log_trainable_parameters(self) -> None:
         """The modules are only views."""
 
-    def update(self, fragments: list[Rollout]) -> Weights:
-        """Store the transitions, make the updates that they pay for, and return weights."""
-        cpus = self.config.num_cpus_per_learner
-        if not self.config.num_learners:
-            cpus = self.config.num_cpus_for_main_process
-        with tuned_torch(1 if cpus == "auto" else max(1, int(cpus))):
-            for fragment in fragments:
-                self.trainer.store(fragment.transitions, fragment.returns.mean(1).tolist())
-            self._reports = self.trainer.learn() or self._reports
+    def store(self, rollouts: list[Rollout]) -> None:
+        with self._threads():
+            for rollout in rollouts:
+                self.trainer.store(rollout)
+
+    def update(self, rollouts: list[Rollout]) -> Weights:
+        """Store the rollouts, make the updates that are owed, and return the weights."""
+        self.store(rollouts)
+        with self._threads():
+            self.trainer.learn()
         self._weights_seq_no += 1
         return self.module.get_weights()
 
     def trained_steps(self) -> int:
-        """The steps that all the learners have replayed."""
-        batch = self.config.train_batch_size_per_learner * max(1, self.config.num_learners)
-        return self.trainer.progress.updates * batch
+        """The steps in all the learners' batches so far."""
+        rule = self.trainer.rule
+        return self.trainer.progress.updates * rule.batch_size * rule.learners
 
     def results(self) -> dict[str, dict[str, float]]:
         """The last update's figures for each module, in the environment's units."""
-        trainer = self.trainer
+        trainer, ids = self.trainer, self.config.module_ids()
         results: dict[str, dict[str, float]] = {
             "__all_modules__": {
                 "num_env_steps_trained_lifetime": self.trained_steps(),
                 "num_updates_lifetime": trainer.progress.updates,
-                "replay_size": len(trainer.replay),
-                "advice_weight": trainer.advice_weight if any(trainer.students) else 0.0,
+                "replay_size": len(trainer.buffer),
+                "advice_weight": trainer.transfer.weight,
             }
         }
-        ids = module_ids(trainer.team, trainer.settings.sharing == "policy")
-        for policy, report in zip(trainer.policies, self._reports, strict=False):
-            error = report["q"] - report["target"]
-            terms = {
-                "qf_mean": report["q"],
-                "td_error_mean": error.abs(),
-                "qf_loss": error.square(),
-            }
-            terms["total_loss"] = terms["qf_loss"]
-            if "policy_q" in report:
-                terms["policy_loss"] = -report["policy_q"]
-                terms["total_loss"] = terms["qf_loss"] + terms["policy_loss"]
-            copies, present = policy.network.copies, report["present"]
-            sums = (
-                (torch.stack(list(terms.values())) * present).reshape(len(terms), copies, -1).sum(2)
-            )
-            means = sums / present.reshape(copies, -1).sum(1).clamp(min=1)
+        for policy, metrics in zip(trainer.policies, trainer.metrics, strict=False):
+            copies, alive = policy.network.copies, metrics["alive"]
+            names = [name for name in metrics if name != "alive"]
+            weighted = torch.stack([metrics[name] * alive for name in names])
+            sums = weighted.reshape(len(names), copies, -1).sum(2)
+            means = sums / alive.reshape(copies, -1).sum(1).clamp(min=1)
             for agent, row in zip(policy.role.agents, means.T.tolist(), strict=False):
-                results[ids[agent]] = dict(zip(terms, row, strict=True))
+                results[ids[agent]] = dict(zip(names, row, strict=True))
         return results
+
+    def training_state(self) -> dict[str, Any]:
+        """The buffer's part is a view, which changes as training goes on."""
+        return {"trainer": self.trainer.get_state(), "buffer": self.trainer.buffer.get_state()}
 
     def get_state(
         self, components: Collection[str] | str | None = None, **kwargs: Any
@@ -109,24 +103,49 @@ class TeamLearner(TorchLearner):
         excluded = kwargs.get("not_components")
         if self._check_component("trainer", components, excluded):
             state["trainer"] = self.trainer.get_state()
-        if self._check_component("replay", components, excluded):
-            state["replay"] = self.trainer.replay.get_state()
+        if self._check_component("buffer", components, excluded):
+            state["buffer"] = deepcopy(self.trainer.buffer.get_state())
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         if "trainer" in state:
             self.trainer.set_state(state["trainer"])
-            self._reports = []
-        if "replay" in state:
-            self.trainer.replay.set_state(state["replay"])
-        self.module.set_state(state.get("rl_module", {}))
+        else:
+            self._set_modules(state.get("rl_module", {}))
+        if isinstance(buffer := state.get("buffer"), Buffer):
+            self.trainer.buffer = buffer
+        elif buffer:
+            self.trainer.buffer.set_state(buffer)
         self._weights_seq_no += 1
 
     def inherit(self, state: dict[str, Any], old: Team, returns: dict[AgentId, float]) -> None:
-        before = Trainer(old, self.trainer.settings, TeamReplayBuffer(old, 1, self.trainer.device))
+        before = Trainer(self.config.rule(old), device=self.trainer.device, seed=self.trainer.seed)
         before.set_state(state)
-        inherit(self.trainer, before, returns)
+        self.trainer.inherit(before, returns)
 
-    def _mean_over_learners(self, x: Tensor) -> Tensor:
-        total = all_reduce(x, "sum", list(range(self.config.num_learners)))
-        return torch.ops._c10d_functional.wait_tensor(total + 0) / self.config.num_learners
+    def start_from(self, trained: TrainedTeam) -> None:
+        """Take on an exported team, whose roles and agents are this one's."""
+        self.trainer.progress.env_steps = trained.env_steps
+        for role, policy in enumerate(trained.policies):
+            arrays = policy.arrays()
+            for row in range(policy.network.copies):
+                own = {name: x[row : row + 1] for name, x in arrays.items()}
+                self.trainer.adopt(role, row, policy.network, own)
+
+    def _set_modules(self, states: Mapping[str, Any]) -> None:
+        """Every state is checked before any is taken on."""
+        trainer, checked = self.trainer, []
+        for name, state in states.items():
+            module = self.module[name]
+            source = source_network(trainer.rule, module.policy.role, name, state)
+            role = trainer.policies.index(module.policy)
+            checked.append((role, module.row, source, policy_arrays(state)))
+        for arguments in checked:
+            trainer.adopt(*arguments)
+
+    def _threads(self) -> AbstractContextManager:
+        config = self.config
+        cpus = (
+            config.num_cpus_per_learner if config.num_learners else config.num_cpus_for_main_process
+        )
+        return torch_threads(1 if cpus == "auto" else max(1, int(cpus)))

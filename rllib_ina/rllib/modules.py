@@ -11,10 +11,12 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.util import log_once
 
-from rllib_ina.inference.policy import Exploration, RolePolicy
-from rllib_ina.spec.team import AgentId, Team
+from rllib_ina.inference.policy import Policy
+from rllib_ina.nn.distributions import Exploration
+from rllib_ina.rllib.weights import OBS_UNITS, module_state, policy_arrays
+from rllib_ina.spec.team import AgentId, Arrays, Team
 
-Weights = list[dict[str, np.ndarray]]
+Weights = list[Arrays]
 """Each role's policy tensors, as learners send them to runners."""
 
 
@@ -28,7 +30,8 @@ def escape(name: AgentId) -> str:
 
 
 def module_ids(team: Team, shared: bool) -> dict[AgentId, str]:
-    return {a: escape(role.name if shared else a) for role in team.roles for a in role.agents}
+    """Each agent's module, in the environment's order."""
+    return {a: escape(team.roles[team.index_of[a][0]].name if shared else a) for a in team.agents}
 
 
 class AgentModule(TorchRLModule):
@@ -38,21 +41,27 @@ class AgentModule(TorchRLModule):
     masks are there.
     """
 
-    def bind(self, policy: RolePolicy, seat: int) -> None:
-        self.policy, self.seat = policy, seat
-        row = slice(None) if policy.network.shared else slice(seat, seat + 1)
-        self.online = torch.nn.Parameter(policy.tensors["online"][row], requires_grad=False)
-        self.average = torch.nn.Parameter(policy.tensors["average"][row], requires_grad=False)
-        self.register_buffer("standard", policy.tensors["standard"])
+    def bind(self, policy: Policy, index: int) -> None:
+        """`index` is the agent's in its role."""
+        self.policy, self.index = policy, index
+        self.row = 0 if policy.network.shared else index
+        own = slice(self.row, self.row + 1)
+        self.online = torch.nn.Parameter(policy.tensors["online"][own], requires_grad=False)
+        self.average = torch.nn.Parameter(policy.tensors["average"][own], requires_grad=False)
+        self.register_buffer(OBS_UNITS, policy.tensors["obs_units"][self.row])
 
-    def in_seat(self, seat: int) -> "AgentModule":
+    def for_agent(self, index: int) -> "AgentModule":
         """The shared policy as one of its agents plays it."""
         module = copy(self)
-        module.seat = seat
+        module.index = index
         return module
 
-    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, np.ndarray]:
-        return {name: x.cpu().numpy().copy() for name, x in self.state_dict().items()}
+    def get_state(self, *args: Any, **kwargs: Any) -> Arrays:
+        return module_state(self.policy, self.row)
+
+    def set_state(self, state: Arrays) -> None:
+        for name, array in policy_arrays(state).items():
+            self.policy.tensors[name][self.row] = torch.tensor(array[0])
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         return self._act(batch, None)
@@ -64,12 +73,12 @@ class AgentModule(TorchRLModule):
 
     def _act(self, batch: dict[str, Any], exploration: Exploration | None) -> dict[str, Any]:
         role, observations = self.policy.role, _rows(batch[Columns.OBS])
-        seen = role.blank(len(observations))
+        obs = role.blank(len(observations))
         infos = batch.get(Columns.INFOS) or [None] * len(observations)
         for row, (observation, info) in enumerate(zip(observations, infos, strict=True)):
-            role.write(seen, (row, self.seat), observation, info)
-        actions = role.actions.to_env(self.policy.act(seen, exploration))
-        return {Columns.ACTIONS: torch.as_tensor(actions[:, self.seat])}
+            role.write(obs, (row, self.index), observation, info)
+        actions = role.actions.to_env(self.policy.act(obs, exploration)["action"])
+        return {Columns.ACTIONS: torch.as_tensor(actions[:, self.index])}
 
 
 def _rows(batch: Any) -> list[Any]:
@@ -83,16 +92,16 @@ def _rows(batch: Any) -> list[Any]:
 
 
 class TeamModule(MultiRLModule):
-    def bind(self, team: Team, policies: list[RolePolicy]) -> None:
+    def bind(self, team: Team, policies: list[Policy]) -> None:
         self.policies = policies
         ids = module_ids(team, policies[0].network.shared)
         for policy in policies:
-            for seat, agent in enumerate(policy.role.agents[: policy.network.copies]):
-                self[ids[agent]].bind(policy, seat)
+            for index, agent in enumerate(policy.role.agents[: policy.network.copies]):
+                self[ids[agent]].bind(policy, index)
 
     def get_weights(self) -> Weights:
-        return [{k: x.cpu().numpy().copy() for k, x in p.tensors.items()} for p in self.policies]
+        return [policy.arrays() for policy in self.policies]
 
     def set_weights(self, weights: Weights) -> None:
         for policy, arrays in zip(self.policies, weights, strict=True):
-            policy.load({name: torch.tensor(array) for name, array in arrays.items()})
+            policy.load(arrays)

@@ -1,8 +1,8 @@
 """RLlib's EnvRunner around a `Sampler`."""
 
 import math
-import traceback
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,32 +15,47 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from ray.rllib.utils.framework import get_device
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_ina.data.horizon import Horizon
+from rllib_ina.compat.torch import torch_threads
+from rllib_ina.data.episodes import Episodes
 from rllib_ina.data.rollout import Rollout
 from rllib_ina.env.baselines import Play
-from rllib_ina.env.sampler import Sampler
-from rllib_ina.env.score import episode_seeds
+from rllib_ina.env.sampler import Sampler, episode_seeds
+from rllib_ina.env.score import team_and_play
+from rllib_ina.errors import InputError
 from rllib_ina.inference.compiled import CompiledPolicies
-from rllib_ina.inference.policy import Exploration, RolePolicy, act_together
+from rllib_ina.inference.policy import act_together
+from rllib_ina.inference.trained import TrainedTeam, playing_policies
+from rllib_ina.nn.distributions import Exploration
 from rllib_ina.rllib.episodes import EpisodeListener
 from rllib_ina.rllib.growth import factory_of
 from rllib_ina.rllib.modules import Weights
-from rllib_ina.train.threads import tuned_torch
+from rllib_ina.rllib.scoreboard import episode_values
+from rllib_ina.spec.team import Team
+from rllib_ina.train.trainer import make_policies
+
+TRAINING, EVALUATION = "training", "evaluation"
 
 
 class Request(NamedTuple):
-    """All that changes from one fragment to the next, so that a runner can restart at any time."""
+    """All that changes from one rollout to the next, so that a runner can restart at any time."""
 
     weights: Weights
     exploration: float
-    horizon: Horizon
     env_steps: int
 
 
-class Failure(NamedTuple):
-    """An error on a remote runner. Raised there, it would only start a loop of restarts."""
+class Evaluated(NamedTuple):
+    """What RLlib's evaluation asks of a sample."""
 
-    traceback: str
+    episodes: Episodes
+    steps: int
+    steps_of_agents: int
+
+    def env_steps(self) -> int:
+        return self.steps
+
+    def agent_steps(self) -> int:
+        return self.steps_of_agents
 
 
 class TeamEnvRunner(EnvRunner, Checkpointable):
@@ -48,34 +63,37 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
 
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
-        self.team = config._team
+        self.team, rule = config._team, config.rule()
         device = str(get_device(config, config.num_gpus_per_env_runner if self.worker_index else 0))
-        architecture = config.settings().architecture
         self.module = config.get_multi_rl_module_spec().build()
-        self.module.bind(self.team, [RolePolicy(r, architecture, device) for r in self.team.roles])
+        self.module.bind(self.team, make_policies(rule, device))
         self.callbacks = [make() for make in force_list(config.callbacks_class)]
         self._samplers: dict[str, Sampler] = {}  # evaluation never disturbs training's episodes
         self._listeners: dict[str, EpisodeListener] = {}
         self._compiled: CompiledPolicies | None = None
-        self._exploration = config.exploration(math.inf, math.inf)
+        self._exploration = rule.exploration(math.inf, math.inf)
+        self._rollout_length = config.rollout_length()
+        self._resume: dict[str, Any] | None = None  # training's episodes, until they are replayed
 
-    def collect(self, request: Request) -> Rollout | Failure:
-        """One fragment of training experience."""
-        config = self.config
+    def collect(self, request: Request) -> Rollout:
+        """One rollout for training. After an interruption, the same one is played again."""
+        config, start = self.config, self._resume
         self.module.set_weights(request.weights)
         self._exploration = request.exploration
         self.num_env_steps_sampled_lifetime = request.env_steps
         try:
-            sampler = self._sampler("training")
-            with tuned_torch(max(1, int(config.num_cpus_per_env_runner))):
+            sampler = self._sampler(TRAINING, config, self.team, config.num_envs_per_env_runner)
+            if start:
+                sampler.set_state(start)
+            start, self._resume = sampler.get_state(), None
+            with torch_threads(max(1, int(config.num_cpus_per_env_runner))):
                 play = self._play(sampler, config.explore, config.torch_compile_worker)
-                fragment = sampler.run(play, config.rollout_fragment_length, *request.horizon)
-            self._sampled("training")
-            return fragment
+                rollout = sampler.run(play, self._rollout_length)
+            self._sampled(TRAINING)
+            return rollout
         except BaseException as error:
-            self._samplers.pop("training", None)  # its episodes are in an unknown state
-            if self.worker_index and isinstance(error, Exception):
-                return Failure(traceback.format_exc())
+            self._samplers.pop(TRAINING, None)  # its envs are in an unknown state
+            self._resume = start if isinstance(error, KeyboardInterrupt) else None
             raise
 
     def sample(
@@ -85,27 +103,39 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         num_episodes: int | None = None,
         explore: bool | None = None,
         force_reset: bool = False,
-    ) -> list[Rollout]:
+    ) -> list[Evaluated]:
         """Play for evaluation, and log the result."""
-        config = self.config
-        if explore is None:
-            explore = (
-                config if config.in_evaluation else config.get_evaluation_config_object()
-            ).explore
         if num_episodes == 0 or num_timesteps == 0:
             return []
-        sampler = self._sampler("evaluation")
-        with tuned_torch(max(1, int(config.num_cpus_per_env_runner))):
-            play = self._play(sampler, explore)
-            if num_episodes:
-                seeds = episode_seeds(num_episodes, int(sampler.random.integers(2**63)))
-                fragment = sampler.score(play, seeds)
-            else:
-                steps = -(-int(num_timesteps or 0) // sampler.worlds.count)
-                fragment = sampler.run(play, steps or config.rollout_fragment_length)
-        self._sampled("evaluation")
-        self._log(fragment)
-        return [fragment]
+        config, (team, play) = self._evaluation_config, self.evaluated_team()
+        resets = config.evaluation_force_reset_envs_before_iteration
+        # Steps spread over many envs that all start afresh would end no episode.
+        by_steps = config.evaluation_duration_unit == "timesteps"
+        envs = 1 if resets and by_steps else config.num_envs_per_env_runner
+        sampler = self._sampler(EVALUATION, config, team, envs)
+        play = play or self._play(sampler, config.explore if explore is None else explore)
+        if force_reset or (resets and not self.worker_index):  # RLlib asks only remote runners
+            sampler.drop_episodes()
+        try:
+            with torch_threads(max(1, int(config.num_cpus_per_env_runner))):
+                result = self._evaluate(sampler, play, num_timesteps, num_episodes)
+        except BaseException:
+            del self._samplers[EVALUATION]
+            raise
+        self._sampled(EVALUATION)
+        self._log(result, team)
+        return [result]
+
+    def evaluated_team(self) -> tuple[Team, Play | None]:
+        """The team that evaluation plays and, if that has another size, the way to play it."""
+        config = self._evaluation_config
+        if config.team_size in (None, self.team.size):
+            return replace(self.team, state=None), None
+        if config.explore:
+            raise InputError("An evaluation at another team size cannot explore.")
+        arrays, architecture = self.module.get_weights(), config.settings().architecture
+        trained = TrainedTeam(self.team, playing_policies(self.team, architecture, arrays), 0, {})
+        return team_and_play(trained, factory_of(config), config.team_size)
 
     def get_metrics(self) -> dict[str, Any]:
         logged = self.metrics.reduce()
@@ -114,7 +144,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         return logged
 
     def get_spaces(self) -> dict[str, Any]:
-        roles = {agent: self.team.roles[r] for agent, (r, _) in self.team.seats.items()}
+        roles = {agent: self.team.roles[r] for agent, (r, _) in self.team.index_of.items()}
         joint = (
             spaces.Dict([(agent, role.observation_space) for agent, role in roles.items()]),
             spaces.Dict([(agent, role.action_space) for agent, role in roles.items()]),
@@ -128,18 +158,17 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         if self._check_component("rl_module", components, not_components):
             state["rl_module"] = self.module.get_state()
         if self._check_component("episodes", components, not_components):
-            sampler = self._samplers.get("training")
-            state["episodes"] = sampler and sampler.get_state()
+            sampler = self._samplers.get(TRAINING)
+            state["episodes"] = sampler.get_state() if sampler else self._resume
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         if isinstance(modules := state.get("rl_module"), dict):
             self.module.set_state(modules)
         if "episodes" in state and not self.worker_index:  # a remote runner's are its own
-            if old := self._samplers.pop("training", None):
+            if old := self._samplers.pop(TRAINING, None):
                 old.close()
-            if state["episodes"]:
-                self._sampler("training").set_state(state["episodes"])
+            self._resume = state["episodes"]
 
     def get_ctor_args_and_kwargs(self) -> tuple[tuple, dict[str, Any]]:
         return (), {"config": self.config}
@@ -151,29 +180,33 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         while self._samplers:
             self._samplers.popitem()[1].close()
 
-    def _sampler(self, purpose: str) -> Sampler:
+    @cached_property
+    def _evaluation_config(self) -> Any:
+        return self.config.get_evaluation_config_object() or self.config
+
+    def _sampler(self, purpose: str, config: Any, team: Team, envs: int) -> Sampler:
         if purpose not in self._samplers:
-            config, index = self.config, self.worker_index or 0
+            factory, index = factory_of(config), self.worker_index or 0
             seed = config.seed if config.seed is not None else config._entropy
-            entropy = [seed, index, self.num_env_steps_sampled_lifetime, purpose == "training"]
+            entropy = [seed, index, self.num_env_steps_sampled_lifetime, purpose == TRAINING]
             if EpisodeListener.is_needed(self):
-                self._listeners[purpose] = EpisodeListener(self)
+                self._listeners[purpose] = EpisodeListener(self, config.module_ids(team))
             self._samplers[purpose] = sampler = Sampler(
-                factory_of(config),
+                factory,
                 config.team_size,
-                self.team,
-                worlds=config.num_envs_per_env_runner,
+                team,
+                num_envs=envs,
                 random=np.random.default_rng(entropy),
                 listener=self._listeners.get(purpose),
                 worker_index=index,
             )
-            self.env = sampler.envs[0]
+            self.env = sampler.env
             kwargs = {"env_runner": self, "metrics_logger": self.metrics, "env": self.env}
             make_callback(
                 "on_environment_created",
                 self.callbacks,
                 config.callbacks_on_environment_created,
-                kwargs=kwargs | {"env_context": factory_of(config).entries(config.team_size)},
+                kwargs=kwargs | {"env_context": factory.entries(config.team_size)},
             )
         return self._samplers[purpose]
 
@@ -181,31 +214,44 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         how = Exploration(self._exploration, sampler.random) if explore else None
         if compiled:
             self._compiled = self._compiled or CompiledPolicies(
-                self.module.policies, sampler.worlds.count, explore
+                self.module.policies, sampler.envs.count, explore
             )
             return partial(self._compiled, exploration=how)
         return partial(act_together, self.module.policies, exploration=how)
+
+    def _evaluate(
+        self, sampler: Sampler, play: Play, steps: int | None, episodes: int | None
+    ) -> Evaluated:
+        if episodes:
+            seeds = episode_seeds(episodes, int(sampler.random.integers(2**63)))
+            played = sampler.score(
+                play, seeds, self._evaluation_config.evaluation_max_episode_steps
+            )
+            return Evaluated(played, int(played.lengths.sum()), int(played.agent_steps.sum()))
+        rollout = sampler.run(
+            play, -(-int(steps or 0) // sampler.envs.count) or self._rollout_length
+        )
+        agent_steps = sum(int(role["alive"].sum()) for role in rollout.columns)
+        return Evaluated(rollout.episodes, rollout.steps, agent_steps)
 
     def _sampled(self, purpose: str) -> None:
         if purpose in self._listeners:
             self._listeners[purpose].sampled()
 
-    def _log(self, fragment: Rollout) -> None:
-        log = self.metrics.log_value
-        log("num_episodes", len(fragment.returns), reduce="sum")
-        log("num_env_steps_sampled", fragment.steps, reduce="sum")
+    def _log(self, result: Evaluated, team: Team) -> None:
+        log, episodes = self.metrics.log_value, result.episodes
+        log("num_episodes", episodes.size, reduce="sum")
+        log("num_env_steps_sampled", result.steps, reduce="sum")
         log(
             "num_env_steps_sampled_lifetime",
-            fragment.steps,
+            result.steps,
             reduce="lifetime_sum",
             with_throughput=True,
         )
-        for returns, length in zip(
-            fragment.returns.tolist(), fragment.lengths.tolist(), strict=True
+        capped = (("capped_share",), episodes.capped.astype(float), "mean")
+        for key, values, reduce in (
+            *episode_values(episodes, self.config.module_ids(team)),
+            capped,
         ):
-            for reduce in ("mean", "min", "max"):
-                log(f"episode_return_{reduce}", sum(returns), reduce=reduce)
-            log("episode_len_mean", length, reduce="mean")
-            log("return_per_agent", sum(returns) / len(returns), reduce="mean")
-            for agent, own in zip(self.team.agents, returns, strict=True):
-                log(("agent_episode_returns_mean", str(agent)), own, reduce="mean")
+            for value in values.tolist():
+                log(key, value, reduce=reduce)

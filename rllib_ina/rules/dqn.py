@@ -1,69 +1,128 @@
 """Q-learning for a team (Shi et al., 2022)."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
 from torch import Tensor
 
+from rllib_ina.data.returns import Horizon
+from rllib_ina.errors import InputError
 from rllib_ina.nn import choices
+from rllib_ina.nn.distributions import Distribution, EpsilonGreedy
 from rllib_ina.nn.features import Features
-from rllib_ina.nn.model import Model
-from rllib_ina.nn.networks import Network, PolicyNetwork
-from rllib_ina.rules.rule import Batch, Nets, Rule
-from rllib_ina.spec.settings import Scheduled
+from rllib_ina.nn.model import Model, Models
+from rllib_ina.nn.networks import PolicyNetwork
+from rllib_ina.nn.stack import Layer, units
+from rllib_ina.rules.off_policy import OffPolicyRule, ReplaySettings, n_step_target
+from rllib_ina.rules.rule import Batch, Loss
+from rllib_ina.spec.ranges import FLAG, RATE, number, one_of, scheduled
+from rllib_ina.spec.settings import Scheduled, setting, value_at
+from rllib_ina.spec.team import Role
 
-FRIENDLY_STAKE = 0.25  # above it, what is good for an agent has proved good for its teammates
+COUPLING = "coupling"  # how much of its teammates' advantage shows in an agent's own reward
+COOPERATIVE = 0.25  # above this coupling, agents with a common reward sum their values
 
 
-class QLearning(Rule):
-    value_network = "policy"
+@dataclass(frozen=True)
+class DQNSettings(ReplaySettings):
+    fcnet_hiddens: tuple[int, ...] = (128, 128)
+    tau: float = 0.02
+    policy_averaging: float = 0.002
+    train_batch_size_per_learner: int = 64
+    training_intensity: float = 6.4
 
-    def networks(self, role: int) -> dict[str, Network]:
-        return {"policy": PolicyNetwork(self.team.roles[role], self.settings)}
+    lr: Scheduled = setting(2e-3, RATE, "The learning rate.")
+    epsilon: Scheduled = setting(
+        ((0, 1.0), (30_000, 0.05)), scheduled(number(0, 1)), "The chance of a random action."
+    )
+    epsilon_unit: str = setting(
+        "env_steps", one_of("env_steps", "episodes"), "What the schedule of epsilon counts."
+    )
+    double_q: bool = setting(True, FLAG, "Whether the online network picks the target's action.")
+    team_values: str = setting(
+        "auto",
+        one_of("own", "sum", "auto"),
+        "Whether agents learn their own values, or a sum (VDN). Auto learns which fits.",
+        "structure",
+    )
 
-    def learning_rates(self) -> dict[str, Scheduled]:
-        return {"policy": self.settings.lr}
+    def check(self) -> None:
+        super().check()
+        self.check_advice(self.lr, DQNRule.HORIZON.gamma if self.gamma is None else self.gamma)
 
-    def update(
-        self, nets: Nets, batches: list[Batch], step_sizes: list[dict[str, Tensor]]
-    ) -> list[dict[str, Tensor]]:
-        reports = []
+
+class DQNRule(OffPolicyRule):
+    NAME = "dqn"
+    SETTINGS = DQNSettings
+    HORIZON = Horizon(gamma=0.9, n_step=1)
+    VALUE_NETWORKS = ("policy",)
+
+    def check_team(self) -> None:
+        for role in self.team.roles:
+            if not role.actions.choices:
+                raise InputError(
+                    f"Team DQN needs discrete actions, and {role.agents[0]!r} has "
+                    f"{role.action_space}. Use MADDPG-INA or MAPPO (--algo maddpg-ina or mappo)."
+                )
+
+    def distribution(self, role: Role) -> Distribution:
+        return EpsilonGreedy(role.actions)
+
+    def exploration(self, env_steps: float, episodes: float) -> float:
+        by_episodes = self.settings.epsilon_unit == "episodes"
+        return value_at(self.settings.epsilon, episodes if by_episodes else env_steps)
+
+    def policy_network(self, role: Role) -> PolicyNetwork:
+        extra = {COUPLING: Layer({}, units(1), gain=0)}
+        return PolicyNetwork(
+            role, self.settings, extra if self.settings.team_values == "auto" else {}
+        )
+
+    def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
+        return {"policy": value_at(self.settings.lr, env_steps)}
+
+    def losses(self, models: Models, batches: list[Batch]) -> Iterator[Loss]:
         for r, batch in enumerate(batches):
-            net, options = nets[r]["policy"], self.team.roles[r].actions.choices
-            next_q = net.network(net.target, batch.next_sight)
-            judge = net.network(net.online, batch.next_sight) if self.settings.double_q else next_q
-            next_value = choices.greedy_value(next_q, judge, batch.next_sight.legal, options)
-            target = self.bootstrap(net, batch, next_value)
-            all_q = net.network(net.learning, batch.sight)
-            q = choices.value_of(all_q, batch.action, options)
-            loss = self._error(net, batch, all_q, q, target).square()
-            if batch.advice:
-                scores = choices.only_legal(all_q, batch.sight.legal)
-                gap = choices.divergence(batch.advice.action, scores, options)
-                loss = loss + batch.advice.weight * gap
-            net.descend(batch.sight.keep_present(loss), step_sizes[r]["policy"], self.reduce)
-            reports.append({"q": q.detach(), "target": target})
-        return reports
+            model, options = models[r]["policy"], self.team.roles[r].actions.choices
+            next_q = model.network(model.target, batch.next_obs)
+            judge = (
+                model.network(model.online, batch.next_obs) if self.settings.double_q else next_q
+            )
+            next_value = choices.greedy_value(next_q, judge, batch.next_obs.action_mask, options)
+            target = n_step_target(model, batch, next_value)
+            all_q = model.network(model.learning, batch.obs)
+            q = choices.value_of(all_q, batch["action"], options)
+            terms = {"td": self._error(model, batch, all_q, q, target).square()}
+            if advice := batch.advice:
+                scores = choices.masked(all_q, batch.obs.action_mask)
+                terms["advice"] = advice.weight * choices.divergence(advice.action, scores, options)
+            yield Loss(r, "policy", terms, {"q": q, "target": target})
 
     def propose(
-        self, nets: Nets, role: int, teacher: slice, sights: list[Features], actions: list[Tensor]
+        self, models: Models, role: int, teacher: slice, obs: list[Features], actions: list[Tensor]
     ) -> tuple[Tensor, Tensor]:
-        net, sight = nets[role]["policy"], sights[role]
+        model, mask = models[role]["policy"], obs[role].action_mask
         options = self.team.roles[role].actions.choices
-        q = net.network(net.copy("average", teacher), sight)
-        value = choices.greedy_value(q, q, sight.legal, options)
-        advised = choices.softmax(choices.only_legal(q, sight.legal), options)
-        return advised, net.to_returns(value, teacher)
+        q = model.network(model.copy("average", teacher), obs[role])
+        value = choices.greedy_value(q, q, mask, options)
+        return choices.softmax(choices.masked(q, mask), options), model.to_returns(value, teacher)
 
-    def _error(self, net: Model, batch: Batch, all_q: Tensor, q: Tensor, target: Tensor) -> Tensor:
-        error, sight = q - target, batch.sight
+    def _error(
+        self, model: Model, batch: Batch, all_q: Tensor, q: Tensor, target: Tensor
+    ) -> Tensor:
+        error, obs = q - target, batch.obs
         if self.settings.team_values == "own":
             return error
-        summed = sight.keep_present(error).mean(0, keepdim=True).expand_as(error)  # VDN
+        summed = obs.keep_alive(error).mean(0, keepdim=True).expand_as(error)  # VDN
         if self.settings.team_values == "sum":
             return summed
-        # Teammates that fall short of their best explain part of the reward, by a learned stake.
-        best = choices.greedy_value(all_q, all_q, sight.legal, net.network.role.actions.choices)
-        regret = sight.keep_present(q - best).detach()
-        stake = net.learning["stake"][1]
-        error = error + stake * (regret.sum(0, keepdim=True) - regret)
-        if not net.network.shared:
+        # Teammates that fall short of their best explain part of the reward.
+        options = model.network.role.actions.choices
+        best = choices.greedy_value(all_q, all_q, obs.action_mask, options)
+        advantage = obs.keep_alive(q - best).detach()
+        coupling = model.learning[COUPLING][1]
+        error = error + coupling * (advantage.sum(0, keepdim=True) - advantage)
+        if not model.network.shared:
             return error
-        return error.lerp(summed, batch.shares_rewards * (stake > FRIENDLY_STAKE))
+        return error.lerp(summed, batch["shares_rewards"] * (coupling > COOPERATIVE))

@@ -1,112 +1,168 @@
 """MADDPG's update, with MADDPG-INA's advice. Equation numbers are those of Liu et al. (2022)."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from rllib_ina.data.returns import Horizon
 from rllib_ina.nn import choices
 from rllib_ina.nn.critics import make_critic
+from rllib_ina.nn.distributions import AdditiveNoise, Distribution, EpsilonSoftmax
 from rllib_ina.nn.features import Features
-from rllib_ina.nn.networks import Network, PolicyNetwork
-from rllib_ina.rules.rule import Batch, Nets, Rule
-from rllib_ina.spec.settings import Scheduled
+from rllib_ina.nn.model import Models
+from rllib_ina.nn.networks import Network
+from rllib_ina.rules.off_policy import OffPolicyRule, ReplaySettings, n_step_target
+from rllib_ina.rules.rule import Batch, Loss
+from rllib_ina.spec.ranges import FLAG, RATE, number, one_of
+from rllib_ina.spec.settings import CriticSettings, Scheduled, setting, value_at
+from rllib_ina.spec.team import Role
 
 
-class ActorCritic(Rule):
-    value_network = "critic"
+@dataclass(frozen=True)
+class MADDPGSettings(ReplaySettings, CriticSettings):
+    actor_lr: Scheduled = setting(
+        ((0, 1.5e-3), (300_000, 1.5e-3), (500_000, 2e-4)), RATE, "The actors' learning rate."
+    )
+    critic_lr: Scheduled = setting(3e-3, RATE, "The critics' learning rate.")
+    exploration_noise: Scheduled = setting(
+        ((0, 0.5), (500_000, 0.2)),
+        RATE,
+        "The deviation of noise on actions in [-1, 1], or the chance of a random discrete action.",
+    )
+    action_penalty: float = setting(
+        0.003, number(0), "The weight of an actor's squared outputs, which keeps tanh unsaturated."
+    )
+    teammate_actions: str = setting(
+        "current",
+        one_of("replayed", "current"),
+        "The actions of the others, when a critic judges an actor's.",
+    )
+    advise_values: bool = setting(
+        False, FLAG, "Whether students' critics also learn their teachers' values.", "growth"
+    )
+
+    def check(self) -> None:
+        super().check()
+        gamma = MADDPGRule.HORIZON.gamma if self.gamma is None else self.gamma
+        self.check_advice(self.critic_lr, gamma)
+
+
+class MADDPGRule(OffPolicyRule):
+    NAME = "maddpg"
+    SETTINGS = MADDPGSettings
+    HORIZON = Horizon(gamma=0.92, n_step=4)
+    VALUE_NETWORKS: Any = ("critic",)
+    MAX_BLOCK_VARIANCE = 4  # or a wide block would drown the action in a critic's first layer
+
+    def distribution(self, role: Role) -> Distribution:
+        return (EpsilonSoftmax if role.actions.choices else AdditiveNoise)(role.actions)
+
+    def exploration(self, env_steps: float, episodes: float) -> float:
+        return value_at(self.settings.exploration_noise, env_steps)
 
     def networks(self, role: int) -> dict[str, Network]:
-        return {
-            "policy": PolicyNetwork(self.team.roles[role], self.settings),
-            "critic": make_critic(self.team, role, self.settings),
-        }
+        critic = make_critic(self.team, role, self.settings, reads_actions=True)
+        return super().networks(role) | dict.fromkeys(self.VALUE_NETWORKS, critic)
 
-    def learning_rates(self) -> dict[str, Scheduled]:
-        return {"policy": self.settings.actor_lr, "critic": self.settings.critic_lr}
+    def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
+        critics = dict.fromkeys(self.VALUE_NETWORKS, value_at(self.settings.critic_lr, env_steps))
+        return {"policy": value_at(self.settings.actor_lr, env_steps), **critics}
 
-    def update(
-        self, nets: Nets, batches: list[Batch], step_sizes: list[dict[str, Tensor]]
-    ) -> list[dict[str, Tensor]]:
-        roles = range(len(batches))
-        sights = [batch.sight for batch in batches]
-        next_sights = [batch.next_sight for batch in batches]
-        replayed = [batch.action for batch in batches]
-        actors = [net["policy"] for net in nets]
+    def noise(self, generator: torch.Generator) -> list[dict[str, Tensor]]:
+        """Gumbel noise for a discrete actor's action now, and at the next step."""
+        noise: list[dict[str, Tensor]] = [{} for _ in self.team.roles]
+        for own, role in zip(noise, self.team.roles, strict=True):
+            if role.actions.choices:
+                shape = (len(role.agents), self.batch_size, 2 * role.actions.width)
+                draws = torch.empty(shape, device=generator.device)
+                own["gumbel"] = -draws.exponential_(generator=generator).log()
+        return noise
 
-        outputs, current, next_actions = [], [], []
-        for r, actor, batch in zip(roles, actors, batches, strict=True):
-            noise = (None, None) if batch.gumbel is None else batch.gumbel.chunk(2, -1)
-            outputs.append(actor.network(actor.learning, batch.sight))
-            current.append(self._action(r, outputs[r], batch.sight, noise[0]))
-            next_output = actor.network(actor.target, batch.next_sight)
-            next_actions.append(self._action(r, next_output, batch.next_sight, noise[1]))
+    def losses(self, models: Models, batches: list[Batch]) -> Iterator[Loss]:
+        obs, next_obs = [batch.obs for batch in batches], [batch.next_obs for batch in batches]
+        replayed, outputs, current, next_actions = [], [], [], []
+        for r, (role, batch) in enumerate(zip(models, batches, strict=False)):
+            actor = role["policy"]
+            gumbel = batch["gumbel"].chunk(2, -1) if "gumbel" in batch.columns else (None, None)
+            replayed.append(batch["action"])
+            outputs.append(actor.network(actor.learning, obs[r]))
+            current.append(self._action(r, outputs[r], obs[r], gumbel[0]))
+            next_output = actor.network(actor.target, next_obs[r])
+            next_actions.append(self._action(r, next_output, next_obs[r], gumbel[1]))
         others = replayed
         if self.settings.teammate_actions == "current":
             others = [action.detach() for action in current]
 
-        reports = []
-        for r, actor, batch in zip(roles, actors, batches, strict=True):
-            critic = nets[r]["critic"]
-
+        for r, (role, batch) in enumerate(zip(models, batches, strict=False)):
             # The critic's step (9, 10; for students 21, 22)
-            next_q = critic.network(critic.target, next_sights, next_actions)
-            target = self.bootstrap(critic, batch, next_q)
-            q = critic.network(critic.learning, sights, replayed)
-            loss = (q - target).square()
-            if batch.advice and self.settings.advise_values:
-                advised = critic.from_returns(batch.advice.value)
-                loss = loss + batch.advice.weight * (q - advised).square()
-            critic.descend(batch.sight.keep_present(loss), step_sizes[r]["critic"], self.reduce)
+            next_q = self.next_value(models, r, next_obs, next_actions)
+            target = n_step_target(role["critic"], batch, next_q)
+            for name in self.VALUE_NETWORKS:
+                critic = role[name]
+                q = critic.network(critic.learning, obs, replayed)
+                terms = {"td": (q - target).square()}
+                if batch.advice and self.settings.advise_values:
+                    advised = critic.from_returns(batch.advice.value)
+                    terms["advice"] = batch.advice.weight * (q - advised).square()
+                yield Loss(r, name, terms, {"q": q, "target": target})
 
             # The actor's step (8; for students 18, 19), on the critic as it now is
-            own = current[r].detach().requires_grad_()
-            value = critic.network(critic.online, sights, others, own)
-            loss = self._actor_loss(r, batch, outputs[r], current[r], _slope(value, own, batch))
-            actor.descend(batch.sight.keep_present(loss), step_sizes[r]["policy"], self.reduce)
+            critic, own = role["critic"], current[r].detach().requires_grad_()
+            value = critic.network(critic.online, obs, others, own)
+            [slope] = torch.autograd.grad(value, own, obs[r].keep_alive(torch.ones_like(value)))
+            terms = self._actor_terms(r, batch, outputs[r], current[r], slope)
+            yield Loss(r, "policy", terms, {"policy_q": value})
 
-            reports.append({"q": q.detach(), "target": target, "policy_q": value.detach()})
-        return reports
+    def next_value(
+        self, models: Models, role: int, next_obs: list[Features], next_actions: list[Tensor]
+    ) -> Tensor:
+        critic = models[role]["critic"]
+        return critic.network(critic.target, next_obs, next_actions)
+
+    def metrics(self, report: dict[str, Tensor], to_returns: Callable) -> dict[str, Tensor]:
+        figures, loss = super().metrics(report, to_returns), -to_returns(report["policy_q"])
+        return figures | {"policy_loss": loss, "total_loss": figures["qf_loss"] + loss}
 
     def propose(
-        self, nets: Nets, role: int, teacher: slice, sights: list[Features], actions: list[Tensor]
+        self, models: Models, role: int, teacher: slice, obs: list[Features], actions: list[Tensor]
     ) -> tuple[Tensor, Tensor]:
-        actor, critic = nets[role]["policy"], nets[role]["critic"]
-        output = actor.network(actor.copy("average", teacher), sights[role])
+        actor, critic = models[role]["policy"], models[role]["critic"]
+        output = actor.network(actor.copy("average", teacher), obs[role])
         proposal = action = output.tanh()
         if options := self.team.roles[role].actions.choices:
-            logits = choices.only_legal(output, sights[role].legal)
+            logits = choices.masked(output, obs[role].action_mask)
             proposal, action = choices.softmax(logits, options), choices.best(logits, options)
-        value = critic.network(critic.copy("online", teacher), sights, actions, action)
+        value = critic.network(critic.copy("online", teacher), obs, actions, action)
         return proposal, critic.to_returns(value, teacher)
 
-    def _action(self, role: int, output: Tensor, sight: Features, gumbel: Tensor | None) -> Tensor:
+    def _action(self, role: int, output: Tensor, obs: Features, gumbel: Tensor | None) -> Tensor:
         """`tanh`, or a one-hot sample with the gradient of its Gumbel-softmax."""
         if gumbel is None:
-            return sight.keep_present(output.tanh())
+            return obs.keep_alive(output.tanh())
         options = self.team.roles[role].actions.choices
-        noisy = choices.only_legal(output, sight.legal) + gumbel
+        noisy = choices.masked(output, obs.action_mask) + gumbel
         soft = choices.softmax(noisy, options)
-        return sight.keep_present(choices.best(noisy.detach(), options) + soft - soft.detach())
+        return obs.keep_alive(choices.best(noisy.detach(), options) + soft - soft.detach())
 
-    def _actor_loss(
+    def _actor_terms(
         self, role: int, batch: Batch, output: Tensor, action: Tensor, slope: Tensor
-    ) -> Tensor:
+    ) -> dict[str, Tensor]:
+        """`slope` is ∂Q/∂a of each agent's own action."""
         if self.settings.normalize:
             # With slopes of unit size, β and the penalty mean the same in every task.
             over = (0, 1, 2) if self.settings.sharing == "policy" else (1, 2)
             slope = slope / (slope.square().mean(over, keepdim=True).sqrt() + 1e-20)
-        loss = -(slope * action)
-        if self.settings.action_penalty:
-            loss = loss + self.settings.action_penalty * output.square()
-        if not batch.advice:
-            return loss.sum(-1, keepdim=True)
-        if options := self.team.roles[role].actions.choices:  # Remark 1
-            logits = choices.only_legal(output, batch.sight.legal)
-            gap = choices.divergence(batch.advice.action, logits, options)
-        else:
-            gap = (batch.advice.action - action).square().sum(-1, keepdim=True)
-        return loss.sum(-1, keepdim=True) + batch.advice.weight * gap
-
-
-def _slope(value: Tensor, action: Tensor, batch: Batch) -> Tensor:
-    """∂Q/∂a of each agent's own action."""
-    return torch.autograd.grad(value, action, batch.sight.keep_present(torch.ones_like(value)))[0]
+        terms = {"value": -(slope * action).sum(-1, keepdim=True)}
+        if penalty := self.settings.action_penalty:
+            terms["penalty"] = penalty * output.square().sum(-1, keepdim=True)
+        if advice := batch.advice:
+            if options := self.team.roles[role].actions.choices:  # Remark 1
+                logits = choices.masked(output, batch.obs.action_mask)
+                gap = choices.divergence(advice.action, logits, options)
+            else:
+                gap = (advice.action - action).square().sum(-1, keepdim=True)
+            terms["advice"] = advice.weight * gap
+        return terms

@@ -1,68 +1,175 @@
 """What an update rule is given, and what it must provide."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
+from rllib_ina.data.buffer import Buffer, Packed
+from rllib_ina.data.returns import Horizon
+from rllib_ina.data.rollout import Rollout
+from rllib_ina.nn.distributions import Distribution
 from rllib_ina.nn.features import Features
-from rllib_ina.nn.model import Model, Reduce
-from rllib_ina.nn.networks import Network
-from rllib_ina.spec.settings import Scheduled, Settings
-from rllib_ina.spec.team import Team
+from rllib_ina.nn.model import Model, Models
+from rllib_ina.nn.networks import Network, PolicyNetwork
+from rllib_ina.spec.settings import Settings
+from rllib_ina.spec.team import Arrays, Role, Team
 
-Nets = list[dict[str, Model]]
-"""Each role's networks by name. All roles have a "policy"."""
+
+@dataclass
+class Progress:
+    env_steps: int = 0
+    updates: int = 0
+    stage_steps: int = 0  # since the team last changed size
+    stage_updates: int = 0
+    new_steps: int = 0  # stored since the last call of `learn`
+    owed: float = 0.0  # the fraction of an update that earlier steps have paid for
+    steps_to_termination: float = 0.0  # the running mean length of episodes that terminated
+    has_inherited: bool = False  # so the policies know more than the critics
+    has_absences: bool = False
+
+
+class Draw(NamedTuple):
+    """What changes from one update to the next."""
+
+    rows: Packed
+    noise: list[dict[str, Tensor]]  # more columns for each role
+    scalars: dict[str, Tensor]
 
 
 class Advice(NamedTuple):
     action: Tensor  # an action, or a distribution over actions
     value: Tensor
-    weight: Tensor  # [agents, 1, 1]: β for students, 0 for teachers
+    weight: Tensor  # β for students; 0 for teachers, and in rows that have no advice
 
 
-class Batch(NamedTuple):
-    """One role's part of a batch of transitions. Tensors are [agents, batch, numbers]."""
+@dataclass
+class Batch:
+    """One observer's part of a draw. Tensors are [agents, batch, numbers].
 
-    sight: Features
-    action: Tensor
-    reward: Tensor  # summed over up to n steps
-    discount: Tensor  # of the value of `next_sight`; 0 after termination
-    next_sight: Features
+    Beside the buffer's columns it has the rule's noise and coefficients, and "shares_rewards": 1 if
+    the role's rewards move together, else 0.
+    """
+
+    obs: Features
+    next_obs: Any  # Features, if the buffer keeps them
+    columns: dict[str, Tensor]
     advice: Advice | None
-    shares_rewards: Tensor  # 1 if the role's rewards move together, else 0
-    gumbel: Tensor | None  # noise for two samples of a discrete actor's action
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.columns[name]
+
+
+class Loss(NamedTuple):
+    """One network's loss: the sum of its terms, each [agents, batch, 1]."""
+
+    role: int
+    network: str
+    terms: dict[str, Tensor]
+    report: dict[str, Tensor]  # for `metrics`; each role reports a "target" in its value units
+
+
+Estimate = Callable[[Callable[[Models, list[Features]], list[Tensor]], list[Arrays]], list[Any]]
+"""Runs a function of the models on rows of observations, and gives each role's result as numpy."""
 
 
 class Rule(ABC):
-    """An update rule. It holds no state, so that the whole update can be traced."""
+    """A method of learning. It holds no state, so that the whole update can be traced."""
 
-    value_network: str  # which of a role's networks estimates returns
+    NAME: ClassVar[str]  # in checkpoints
+    SETTINGS: ClassVar[type[Settings]]
+    HORIZON: ClassVar[Horizon]  # the shortest
+    VALUE_NETWORKS: ClassVar[tuple[str, ...]]  # those that estimate returns, all in the same units
+    VALUE_RATE: ClassVar[float]  # at which those units follow the targets, for each update
+    HAS_TARGETS: ClassVar[bool] = False
+    NEEDS_EXPLORATION: ClassVar[bool] = False
+    MAX_BLOCK_VARIANCE: ClassVar[float] = math.inf  # see `Normalizer`
 
-    def __init__(self, team: Team, settings: Settings, reduce: Reduce | None = None) -> None:
-        self.team, self.settings, self.reduce = team, settings, reduce
+    def __init__(self, team: Team, settings: Any, learners: int = 1, rank: int = 0) -> None:
+        self.team, self.settings, self.learners, self.rank = team, settings, learners, rank
+
+    # Acting
 
     @abstractmethod
-    def networks(self, role: int) -> dict[str, Network]: ...
+    def distribution(self, role: Role) -> Distribution: ...
+
+    def exploration(self, env_steps: float, episodes: float) -> float:
+        """The amount that the distribution explores by, at this point in training."""
+        return 0.0
+
+    def policy_network(self, role: Role) -> PolicyNetwork:
+        return PolicyNetwork(role, self.settings, self.distribution(role).layers)
+
+    def networks(self, role: int) -> dict[str, Network]:
+        return {"policy": self.policy_network(self.team.roles[role])}
+
+    # From rollouts to batches
+
+    def horizon(self, steps_to_termination: float = 0) -> Horizon:
+        if self.settings.gamma is None:
+            return self.HORIZON.stretched(steps_to_termination)
+        return self.HORIZON._replace(gamma=self.settings.gamma)
 
     @abstractmethod
-    def learning_rates(self) -> dict[str, Scheduled]: ...
+    def buffer(self, device: str) -> Buffer: ...
 
     @abstractmethod
-    def update(
-        self, nets: Nets, batches: list[Batch], step_sizes: list[dict[str, Tensor]]
-    ) -> list[dict[str, Tensor]]:
-        """Step every network once. Returns each role's "q" and "target" in its value units."""
+    def transitions(self, rollout: Rollout, horizon: Horizon, estimate: Estimate) -> list[Arrays]:
+        """The buffer's rows for a rollout."""
+
+    @abstractmethod
+    def updates_earned(self, buffer: Any, progress: Progress) -> float:
+        """The updates that `progress.new_steps` pay for."""
+
+    @abstractmethod
+    def draws(self, buffer: Any, updates: range, generator: torch.Generator) -> Iterator[Draw]:
+        """One draw for each of these updates, which are numbered over the team's lifetime."""
+
+    @property
+    def batch_size(self) -> int:
+        """The team steps in one draw."""
+        return self.settings.train_batch_size_per_learner
+
+    # Learning
+
+    @abstractmethod
+    def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
+        """Each network's rate: a number, or one for each of the numbered `updates`."""
+
+    def coefficients(self, env_steps: int) -> dict[str, float]:
+        """Scheduled numbers that the losses need. Each batch holds them beside its columns."""
+        return {}
+
+    @abstractmethod
+    def losses(self, models: Models, batches: list[Batch]) -> Iterator[Loss]:
+        """The optimiser steps on each loss before the next is computed."""
+
+    def after_update(self, models: Models, scalars: dict[str, Tensor]) -> None:  # noqa: B027
+        """The last part of the traced update."""
+
+    @abstractmethod
+    def metrics(self, report: dict[str, Tensor], to_returns: Callable) -> dict[str, Tensor]:
+        """The figures of an update, whose means become results."""
+
+    # Growth
+
+    @property
+    def warmup(self) -> int:
+        """The updates for which policies wait after a growth."""
+        return getattr(self.settings, "critic_warmup", 0)
+
+    def after_growth(self, models: dict[str, Model]) -> None:  # noqa: B027
+        """Change a role's inherited models, in ways that leave its play as it is."""
 
     @abstractmethod
     def propose(
-        self, nets: Nets, role: int, teacher: slice, sights: list[Features], actions: list[Tensor]
+        self, models: Models, role: int, teacher: slice, obs: list[Features], actions: list[Tensor]
     ) -> tuple[Tensor, Tensor]:
-        """What one teacher would do in each seat of its role, and the return that it expects."""
+        """What one teacher would do for each agent of its role, and the return that it expects."""
 
-    @staticmethod
-    def bootstrap(net: Model, batch: Batch, next_output: Tensor) -> Tensor:
-        """The n-step target, in the network's own units."""
-        target = torch.addcmul(batch.reward, batch.discount, net.to_returns(next_output))
-        return net.from_returns(target)
+    def check_team(self) -> None:  # noqa: B027
+        """Raise `InputError` if this rule cannot train the team."""

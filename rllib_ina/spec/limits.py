@@ -7,7 +7,7 @@ import psutil
 from rllib_ina.errors import InputError
 
 MAX_TEAM_SIZE = 4096  # for a size, and for the number of agents
-MAX_SEED = 2**31 - 1
+MAX_SEED = 2**32 - 1  # numpy's
 MAX_EPISODE_STEPS = 10_000  # by default, scoring ends an episode here
 MEMORY_SHARE = 0.8
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

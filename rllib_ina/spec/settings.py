@@ -1,81 +1,166 @@
-"""The independent choices that the named algorithms are presets over."""
+"""The settings that all update rules share. A rule adds its own in a subclass.
+
+Each is declared once, with its default, range and help. A subclass may give it another default.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from rllib_ina.errors import InputError
+from rllib_ina.spec.ranges import (
+    FLAG,
+    POSITIVE,
+    SHARE,
+    Range,
+    count,
+    each,
+    number,
+    one_of,
+    optional,
+)
 
 Scheduled = float | Sequence[Sequence[float]]
 """A constant, or RLlib's [[lifetime steps, value], ...], which is interpolated."""
 
 
-def value_at(setting: Scheduled, steps: float) -> float:
-    if np.ndim(setting) == 0:
-        return float(setting)  # type: ignore[arg-type]
-    return float(np.interp(steps, *np.transpose(setting)))
+def value_at(value: Scheduled, steps: float) -> float:
+    if np.ndim(value) == 0:
+        return float(value)  # type: ignore[arg-type]
+    return float(np.interp(steps, *np.transpose(value)))
+
+
+class Declaration(NamedTuple):
+    range: Range
+    help: str
+    group: str  # "structure": weights fit only under the same value; "growth": `.growth()` takes it
+
+
+def setting(default: Any, allowed: Range, help: str, group: str = "training") -> Any:
+    metadata = {"declaration": Declaration(allowed, help, group)}
+    return field(default_factory=lambda: deepcopy(default), metadata=metadata)
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """What fixes the shape and meaning of a team's weights."""
+    """All that is needed to play a team's weights."""
 
-    rule: Literal["actor_critic", "q_learning"] = "actor_critic"
-    critic: Literal["central", "local"] = "central"
-    sharing: Literal["none", "experience", "policy"] = "policy"
-    networks: Literal["dense", "pooled"] = "pooled"
-    pooling: Literal["attention", "sum"] = "attention"
-    fcnet_hiddens: tuple[int, ...] = (64, 64)
-    fcnet_use_layernorm: bool = True
-    normalize: bool = True
-    team_values: Literal["own", "sum", "auto"] = "own"
+    sharing: str = setting(
+        "policy",
+        one_of("none", "experience", "policy"),
+        "What the agents of a role share.",
+        "structure",
+    )
+    networks: str = setting(
+        "pooled",
+        one_of("dense", "pooled"),
+        "Whether sets of entities are pooled, so that a network fits any team size.",
+        "structure",
+    )
+    pooling: str = setting(
+        "attention", one_of("attention", "sum"), "How a set's codes are combined.", "structure"
+    )
+    fcnet_hiddens: tuple[int, ...] = setting(
+        (64, 64), each(count(1), "a list of layer widths"), "The hidden layers.", "structure"
+    )
+    fcnet_use_layernorm: bool = setting(True, FLAG, "LayerNorm in hidden layers.", "structure")
+    normalize: bool = setting(True, FLAG, "Standardise observations and values.", "structure")
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        return {
+            name: own.metadata["declaration"]
+            for base in reversed(cls.__mro__)
+            for name, own in getattr(base, "__dataclass_fields__", {}).items()
+            if own.metadata
+        }
+
+    def group(self, name: str) -> dict[str, Any]:
+        return {k: getattr(self, k) for k, x in self.declarations().items() if x.group == name}
+
+    @property
+    def architecture(self) -> "Architecture":
+        return Architecture(**{f.name: getattr(self, f.name) for f in fields(Architecture)})
 
 
 @dataclass(frozen=True)
 class Settings(Architecture):
-    """Everything that learning depends on. `docs/` describes each setting."""
+    """Everything that learning depends on."""
 
-    gamma: float | None = None
-    n_step: int | None = None
-    tau: float = 0.04
-    target_network_update_freq: int = 0
-    train_batch_size_per_learner: int = 96
-    training_intensity: float = 9.6
-    num_steps_sampled_before_learning_starts: int = 2000
-    adam_betas: tuple[float, float] = (0.9, 0.999)
-    grad_clip: float | None = None
-    policy_averaging: float = 0.001
+    gamma: float | None = setting(
+        None, optional(number(0, 1)), "The discount. None adapts it to episodes that terminate."
+    )
+    train_batch_size_per_learner: int = setting(96, count(1), "Team steps in a batch.")
+    adam_betas: tuple[float, float] = setting(
+        (0.9, 0.999),
+        each(number(0, 0.999999), "two numbers from 0 to below 1", 2),
+        "The decay of Adam's two moments.",
+    )
+    grad_clip: float | None = setting(
+        None, optional(POSITIVE), "The largest norm of one network's gradient."
+    )
+    policy_averaging: float = setting(
+        0.001, SHARE, "How far the weights that play move to those that learn, at each update."
+    )
+    num_envs_per_env_runner: int = setting(16, count(1), "Copies of the environment in a runner.")
+    rollout_fragment_length: Any = setting(25, count(1), "Steps of each copy in a rollout.")
 
-    # Actor-critic
-    actor_lr: Scheduled = ((0, 1.5e-3), (300_000, 1.5e-3), (500_000, 2e-4))
-    critic_lr: Scheduled = 3e-3
-    exploration_noise: Scheduled = ((0, 0.5), (500_000, 0.2))
-    action_penalty: float = 0.003
-    teammate_actions: Literal["replayed", "current"] = "current"
-    critic_warmup: int = 800
-
-    # Q-learning
-    lr: Scheduled = 2e-3
-    epsilon: Scheduled = ((0, 1.0), (30_000, 0.05))
-    epsilon_unit: Literal["env_steps", "episodes"] = "env_steps"
-    double_q: bool = True
-
-    # Growth
-    newcomers: Literal["random", "clone"] = "clone"
-    advice_weight: float = 0.0
-    advice_half_life: float | None = 1000
-    advise_values: bool = False
-    frozen_teachers: bool = True
-
-    @property
-    def architecture(self) -> Architecture:
-        return Architecture(**{f.name: getattr(self, f.name) for f in fields(Architecture)})
+    newcomers: str = setting(
+        "clone", one_of("random", "clone"), "The weights that a new agent starts with.", "growth"
+    )
+    advice_weight: float = setting(0.0, number(0), "β, the weight of teachers' advice.", "growth")
+    advice_half_life: float | None = setting(
+        1000, optional(POSITIVE), "The updates in which β halves. None keeps it.", "growth"
+    )
+    frozen_teachers: bool = setting(
+        True, FLAG, "Whether teachers advise as they were at the growth.", "growth"
+    )
 
     @property
     def updates_per_step(self) -> float:
-        return self.training_intensity / self.train_batch_size_per_learner
+        raise NotImplementedError
+
+    def rollout_length(self, runners: int, learners: int) -> int:
+        return self.rollout_fragment_length
+
+    def check(self) -> None:
+        """Raise `InputError` for a value that is out of range, or that contradicts another."""
+        for name, declaration in self.declarations().items():
+            declaration.range.check(name, getattr(self, name))
+        if self.sharing == "policy" and self.newcomers == "random":
+            raise InputError(
+                'With sharing="policy" a newcomer joins the shared network, so newcomers="random" '
+                'cannot hold. Use sharing="none" or "experience" with it.'
+            )
 
 
-def defaults(*names: str) -> dict[str, Any]:
-    """The named settings, with the values above."""
-    return {name: getattr(Settings, name) for name in names}
+@dataclass(frozen=True)
+class CriticSettings(Settings):
+    """For rules in which a critic trains an actor."""
+
+    critic: str = setting(
+        "central",
+        one_of("central", "local"),
+        "Whether a critic sees the whole team, or its own agent alone.",
+        "structure",
+    )
+    use_state: bool | str = setting(
+        "auto",
+        one_of("auto", True, False),
+        "Whether central critics read the environment's state(). Auto: where it adds something.",
+    )
+    critic_warmup: int = setting(
+        800, number(0), "The updates after a growth in which only critics learn.", "growth"
+    )
+
+    def check(self) -> None:
+        super().check()
+        if (self.critic, self.networks, len(self.fcnet_hiddens)) == ("central", "pooled", 1):
+            raise InputError(
+                "A pooled critic needs two or more fcnet_hiddens: before and after pooling."
+            )
+        if self.critic == "local" and self.use_state is True:
+            raise InputError('A local critic cannot read the state. Set critic="central".')

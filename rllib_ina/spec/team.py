@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import cycle
 from typing import Any
@@ -18,7 +18,7 @@ from rllib_ina.spec.spaces import space_from_json, space_to_json
 
 AgentId = Any
 Arrays = dict[str, np.ndarray]
-"""Named arrays of one role, each [rows, agents, numbers]. A row is a world or a transition."""
+"""Named arrays of one role, each [rows, agents, numbers]. A row is an env or a transition."""
 
 
 def stem(agent: AgentId) -> str:
@@ -51,54 +51,77 @@ class Role:
     def masked(self) -> bool:
         return bool(self.actions.choices) and (self.mask_in_info or self.observations.has_mask)
 
-    def seats_for(self, agents: Iterable[AgentId], models: Iterable[AgentId]) -> list[int]:
-        """Each agent's own seat. Strangers take after `models` in turn, so labour stays divided."""
+    def indices_for(self, agents: Iterable[AgentId], models: Iterable[AgentId]) -> list[int]:
+        """Each agent's index. Unseen agents take those of `models` in turn, to divide labour."""
         turns = cycle(models)
         return [self.agents.index(a if a in self.agents else next(turns)) for a in agents]
 
     def blank(self, rows: int) -> Arrays:
-        """The columns that hold what this role sees, with every agent absent."""
+        """The columns that hold what this role observes, with every agent absent."""
         shape = (rows, len(self.agents))
-        seen: Arrays = {
+        columns: Arrays = {
             "obs": np.zeros((*shape, self.width), np.float32),
-            "present": np.zeros((*shape, 1), np.float32),
+            "alive": np.zeros((*shape, 1), np.float32),
         }
         if parts := self.observations.pixel_count:
-            seen["pixels"] = np.zeros((*shape, parts), self.observations.pixel_type)
+            columns["pixels"] = np.zeros((*shape, parts), self.observations.pixel_type)
         if self.masked:
-            seen["legal"] = np.ones((*shape, self.actions.width), np.float32)
-        return seen
+            columns["action_mask"] = np.ones((*shape, self.actions.width), np.float32)
+        return columns
 
     def write(
         self,
-        seen: Arrays,
+        columns: Arrays,
         at: tuple[int, int],
         observation: Any,
         info: Any,
         any_size: bool = False,
     ) -> None:
-        """Copy one agent's observation into `seen`, at (row, seat)."""
+        """Copy one agent's observation into `columns`, at (row, agent index)."""
         features = self.observations.features(observation, any_size)
         if len(features) != self.width:
             raise InputError(f"its observation has {len(features)} numbers, not {self.width}")
-        seen["obs"][at] = features
-        seen["present"][at] = 1
-        if "pixels" in seen:
-            seen["pixels"][at] = self.observations.pixels(observation)
+        columns["obs"][at] = features
+        columns["alive"][at] = 1
+        if "pixels" in columns:
+            columns["pixels"][at] = self.observations.pixels(observation)
         if self.masked:
-            seen["legal"][at] = self._legal(info if self.mask_in_info else observation)
+            columns["action_mask"][at] = self._mask(info if self.mask_in_info else observation)
 
-    def _legal(self, holder: Any) -> np.ndarray:
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "agents": [_id_to_json(agent) for agent in self.agents],
+            "observation_space": space_to_json(self.observation_space),
+            "action_space": space_to_json(self.action_space),
+            "blocks": [asdict(block) for block in self.blocks],
+            "mask_in_info": self.mask_in_info,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Role":
+        return cls(
+            data["name"],
+            tuple(map(_id_from_json, data["agents"])),
+            space_from_json(data["observation_space"]),
+            space_from_json(data["action_space"]),
+            tuple(Block(**block) for block in data["blocks"]),
+            data["mask_in_info"],
+        )
+
+    def _mask(self, holder: Any) -> np.ndarray:
         if not isinstance(holder, Mapping) or MASK_KEY not in holder:
             place = "info" if self.mask_in_info else "observation"
             raise InputError(f"its {place} lacks the key {MASK_KEY!r}")
         mask = holder[MASK_KEY]
-        legal = np.concatenate(
+        allowed = np.concatenate(
             [np.ravel(m) for m in mask] if isinstance(mask, tuple | list) else [np.ravel(mask)]
         )
-        if len(legal) != self.actions.width:
-            raise InputError(f"its action mask has {len(legal)} entries, not {self.actions.width}")
-        return legal != 0
+        if len(allowed) != self.actions.width:
+            raise InputError(
+                f"its action mask has {len(allowed)} entries, not {self.actions.width}"
+            )
+        return allowed != 0
 
 
 @dataclass(frozen=True)
@@ -106,6 +129,7 @@ class Team:
     size: int  # the value of the size key, which need not be the number of agents
     agents: tuple[AgentId, ...]  # in the environment's order
     roles: tuple[Role, ...]
+    state: Role | None = None  # the environment's `state()`, as the view of one more observer
 
     def __repr__(self) -> str:
         return (
@@ -116,47 +140,45 @@ class Team:
         return self  # it never changes, and RLlib copies its config at every turn
 
     @cached_property
-    def seats(self) -> dict[AgentId, tuple[int, int]]:
-        """Each agent's role, and its place in that role."""
+    def index_of(self) -> dict[AgentId, tuple[int, int]]:
+        """Each agent's role, and its index in that role."""
         return {a: (r, s) for r, role in enumerate(self.roles) for s, a in enumerate(role.agents)}
 
     @cached_property
-    def places(self) -> list[list[int]]:
+    def positions(self) -> list[list[int]]:
         """For each role, where its agents stand in the environment's order."""
-        order = {agent: place for place, agent in enumerate(self.agents)}
+        order = {agent: at for at, agent in enumerate(self.agents)}
         return [[order[agent] for agent in role.agents] for role in self.roles]
+
+    @property
+    def observers(self) -> tuple[Role, ...]:
+        """The roles, and then the state if critics read it."""
+        return (*self.roles, self.state) if self.state else self.roles
 
     def role_named(self, name: str) -> Role | None:
         return next((role for role in self.roles if role.name == name), None)
 
+    def arranged_as(self, other: "Team", blocks: bool) -> "Team":
+        """This team in the order of `other`, which has the same agents, and with its `blocks`."""
+        own = {role.name: role for role in self.roles}
+        roles = [replace(own[role.name], agents=role.agents) for role in other.roles]
+        if blocks:
+            roles = [replace(a, blocks=b.blocks) for a, b in zip(roles, other.roles, strict=True)]
+        return replace(self, agents=other.agents, roles=tuple(roles))
+
     def to_json(self) -> dict[str, Any]:
-        roles = [
-            {
-                "name": role.name,
-                "agents": [_id_to_json(agent) for agent in role.agents],
-                "observation_space": space_to_json(role.observation_space),
-                "action_space": space_to_json(role.action_space),
-                "blocks": [asdict(block) for block in role.blocks],
-                "mask_in_info": role.mask_in_info,
-            }
-            for role in self.roles
-        ]
-        return {"size": self.size, "agents": list(map(_id_to_json, self.agents)), "roles": roles}
+        return {
+            "size": self.size,
+            "agents": list(map(_id_to_json, self.agents)),
+            "roles": [role.to_json() for role in self.roles],
+            "state": self.state and self.state.to_json(),
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Team":
-        roles = tuple(
-            Role(
-                role["name"],
-                tuple(map(_id_from_json, role["agents"])),
-                space_from_json(role["observation_space"]),
-                space_from_json(role["action_space"]),
-                tuple(Block(**block) for block in role["blocks"]),
-                role["mask_in_info"],
-            )
-            for role in data["roles"]
-        )
-        return cls(data["size"], tuple(map(_id_from_json, data["agents"])), roles)
+        roles = tuple(map(Role.from_json, data["roles"]))
+        state = Role.from_json(data["state"]) if data.get("state") else None
+        return cls(data["size"], tuple(map(_id_from_json, data["agents"])), roles, state)
 
 
 def _id_to_json(agent: AgentId) -> Any:

@@ -1,283 +1,271 @@
-"""The learning side of a team: it stores transitions, with advice, and runs updates on them."""
+"""The learning side of a team: it stores rollouts, and runs a rule's updates on them."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import torch
+import tree
 from torch import Tensor
-from torch.utils._pytree import tree_map, tree_map_only
 
-from rllib_ina.data import normalizers as scaling
-from rllib_ina.data.replay import AdviceReplayBuffer, TeamReplayBuffer, Transitions
-from rllib_ina.inference.policy import RolePolicy
-from rllib_ina.nn.features import look
+from rllib_ina.data.buffer import Transitions
+from rllib_ina.data.normalizers import Normalizer, track_values
+from rllib_ina.data.returns import Horizon
+from rllib_ina.data.rollout import OBSERVED, Rollout
+from rllib_ina.inference.policy import Policy
+from rllib_ina.nn.features import Features, preprocess
 from rllib_ina.nn.model import Model, Reduce, fresh_tensors
-from rllib_ina.rules.dqn import QLearning
-from rllib_ina.rules.maddpg import ActorCritic
-from rllib_ina.rules.rule import Rule
-from rllib_ina.spec.settings import Settings, value_at
-from rllib_ina.spec.team import AgentId, Arrays, Team
-from rllib_ina.train.update import Shortcuts, Update
-from rllib_ina.transfer.advice import Fading, best_advice
+from rllib_ina.nn.networks import Network
+from rllib_ina.rules.rule import Progress, Rule
+from rllib_ina.spec.team import AgentId, Arrays
+from rllib_ina.train.optimizer import Adam
+from rllib_ina.train.update import ByRole, Shortcuts, Update
+from rllib_ina.transfer.inheritance import adopt_policy
+from rllib_ina.transfer.transfer import Transfer
 
-RULES: dict[str, type[Rule]] = {"actor_critic": ActorCritic, "q_learning": QLearning}
-STORED_BYTES = 16 << 20  # at a time, since advice on images takes many times their memory
+CHUNK_BYTES = 16 << 20  # of rows at a time, since a network's pass takes many times their memory
+TERMINATION_RATE = 0.05  # of `steps_to_termination`, for each episode
 
 
-@dataclass
-class Progress:
-    env_steps: int = 0
-    updates: int = 0
-    stage_steps: int = 0  # since the team last changed size
-    stage_updates: int = 0
-    owed: float = 0.0  # updates that the sampled steps have paid for
-    has_resized: bool = False
-    has_absences: bool = False
+def make_policies(rule: Rule, device: str = "cpu") -> list[Policy]:
+    roles = rule.team.roles
+    return [Policy(rule.policy_network(role), rule.distribution(role), device) for role in roles]
 
 
 class Trainer:
-    """`reduce` averages a tensor over the learners, of which this is number `rank`."""
+    """`backend` compiles the update, and `reduce` averages a tensor over the learners."""
 
     def __init__(
         self,
-        team: Team,
-        settings: Settings,
-        replay: TeamReplayBuffer | None = None,
+        rule: Rule,
         *,
+        device: str = "cpu",
         seed: int = 0,
         frozen: frozenset[AgentId] = frozenset(),
         backend: str | None = None,
         reduce: Reduce | None = None,
-        rank: int = 0,
     ) -> None:
-        self.team, self.settings, self.backend, self.rank = team, settings, backend, rank
-        self.replay = AdviceReplayBuffer(team) if replay is None else replay
-        self.device = device = self.replay.device
-        self.rule = RULES[settings.rule](team, settings, reduce)
-        self.progress = Progress()
-        self.seed = seed
-        self.policies = [RolePolicy(role, settings.architecture, device) for role in team.roles]
-        generator = torch.Generator().manual_seed(seed + team.size)
-        self.nets = [self._fresh_nets(r, generator) for r in range(len(team.roles))]
-        self.standardisers = [
-            scaling.Standardiser(role.blocks, settings, device) for role in team.roles
-        ]
-        self.rewards = [torch.zeros(3, 2, dtype=torch.float64, device=device) for _ in team.roles]
+        self.rule, self.team, self.settings = rule, rule.team, rule.settings
+        self.device, self.seed, self.backend = device, seed, backend
+        self.progress, self.buffer = Progress(), rule.buffer(device)
+        self.optimizer = Adam(self.settings.adam_betas, self.settings.grad_clip, reduce)
+        self.policies = make_policies(rule, device)
+        generator = torch.Generator().manual_seed(seed + self.team.size)
+        self.models = [self._fresh_models(r, generator) for r in range(len(self.policies))]
         self.learns = [
-            torch.tensor(
-                [[a not in frozen] for a in role.agents[: p.network.copies]], device=device
-            )
-            for role, p in zip(team.roles, self.policies, strict=True)
+            torch.tensor([[a not in frozen] for a in p.role.agents[: p.network.copies]]).to(device)
+            for p in self.policies
         ]
-        self.students: list[list[int]] = [[] for _ in team.roles]  # seats, where teachers remain
-        self.teachers = self.nets  # or a frozen copy of them
-        self.fading = Fading()
+        obs_units = [policy.tensors["obs_units"] for policy in self.policies]
+        if state := self.team.state:
+            obs_units.append(torch.zeros(1, 2, state.width, device=device))
+        self.normalizers = [
+            Normalizer(role, self.settings, units, rule.MAX_BLOCK_VARIANCE)
+            for role, units in zip(self.team.observers, obs_units, strict=True)
+        ]
+        self.transfer = Transfer(rule, self.models, self.normalizers)
+        self.metrics: ByRole = []  # of the last update, with who was "alive" in it
         self._update: Update | None = None
 
-    def store(self, columns: list[Arrays], returns: Sequence[float] = ()) -> None:
-        """Add transitions, which pay for the updates that `learn` makes, and episodes' returns."""
-        progress, count = self.progress, len(columns[0]["reward"])
-        progress.has_absences = progress.has_absences or not all(
-            role["present"].all() and role["next_present"].all() for role in columns
-        )
-        advises = self.settings.advice_weight and any(self.students)
-        at_once = max(1, STORED_BYTES // self.replay.row_bytes)
-        for start in range(0, count, at_once):
-            part = slice(start, start + at_once)
-            rows = [
-                {name: torch.tensor(x[part], device=self.device) for name, x in role.items()}
-                for role in columns
-            ]
-            if self.settings.normalize or self.settings.team_values == "auto":
-                self._measure(rows)
-            if advises:
-                self._advise(rows)
-            self.replay.add(rows)
-        if advises:
-            self.fading.record(returns, self.warming_up)
-        progress.env_steps += count
-        progress.stage_steps += count
-        ready = progress.stage_steps - self.settings.num_steps_sampled_before_learning_starts
-        progress.owed += min(count, max(ready, 0)) * self.settings.updates_per_step
-
-    def learn(self) -> list[dict[str, Tensor]]:
-        """Make the updates that are owed. Returns the last one's report for each role, if any."""
-        progress, settings = self.progress, self.settings
-        if not (updates := int(progress.owed + 1e-9)):
-            return []
-        update = self._prepare()
-        step_sizes = self._step_sizes(updates)
-        # Draws depend on the update count alone, so a resumed run repeats them.
-        generator = torch.Generator(self.device)
-        generator.manual_seed(hash((self.seed, self.rank, progress.updates)) % 2**63)
-        period = settings.target_network_update_freq * settings.updates_per_step
-        for index in range(updates):
-            packed = self.replay.sample(settings.train_batch_size_per_learner, generator)
-            sizes = [{name: steps[index] for name, steps in role.items()} for role in step_sizes]
-            reports = update(packed, sizes, self._gumbel(generator))
-            progress.updates += 1
-            if period and progress.updates // period > (progress.updates - 1) // period:
-                for net in (net for role in self.nets for net in role.values()):
-                    net.follow()
-        if settings.advice_half_life and any(self.students) and not self.warming_up:
-            self.fading.advance(updates / settings.advice_half_life)
-        progress.owed -= updates
-        progress.stage_updates += updates
-        return [self._settle(r, report, updates) for r, report in enumerate(reports)]
-
     @property
-    def advice_weight(self) -> float:
-        """β as it stands now."""
-        return self.settings.advice_weight * self.fading.share
+    def horizon(self) -> Horizon:
+        return self.rule.horizon(self.progress.steps_to_termination)
 
     @property
     def warming_up(self) -> bool:
         """Whether the policies have yet to learn in this stage."""
-        warmup = self.settings.critic_warmup if "critic" in self.nets[0] else 0
-        return self.progress.stage_updates < max(1, warmup)
+        return self.progress.stage_updates < max(1, self.rule.warmup)
 
-    def freeze_teachers(self) -> None:
-        """Let the networks as they now are give the advice, whatever they learn later."""
-        self.teachers = [
-            {
-                name: Model(net.network, self.settings, tree_map(torch.clone, net.tensors))
-                for name, net in role.items()
-            }
-            for role in self.nets
+    def store(self, rollout: Rollout) -> None:
+        """Add a rollout, which pays for the updates that `learn` makes."""
+        progress, episodes = self.progress, rollout.episodes
+        progress.has_absences = progress.has_absences or not all(
+            role["alive"].all() and role["next_alive"].all() for role in rollout.columns
+        )
+        for rows in self._chunks(self.rule.transitions(rollout, self.horizon, self._estimate)):
+            self._measure(rows)
+            if self.transfer.advises:
+                self.transfer.advise(rows, self.features(rows))
+            self.buffer.add(rows)
+        if self.transfer.advises:
+            self.transfer.fading.record(episodes.per_agent().tolist(), self.warming_up)
+        for length in episodes.lengths[episodes.terminated].tolist():
+            rate = TERMINATION_RATE if progress.steps_to_termination else 1
+            progress.steps_to_termination += rate * (length - progress.steps_to_termination)
+        progress.env_steps += rollout.steps
+        progress.stage_steps += rollout.steps
+        progress.new_steps += rollout.steps
+
+    def learn(self) -> None:
+        """Make the updates that the stored steps have paid for."""
+        progress, half_life = self.progress, self.settings.advice_half_life
+        progress.owed += self.rule.updates_earned(self.buffer, progress)
+        progress.new_steps = 0
+        if not (count := int(progress.owed + 1e-9)):
+            return
+        update, step_sizes = self._prepare(), self._step_sizes(count)
+        # Draws depend on the update count alone, so a resumed run repeats them.
+        generator = torch.Generator(self.device)
+        generator.manual_seed(hash((self.seed, self.rule.rank, progress.updates)) % 2**63)
+        numbers = range(progress.updates, progress.updates + count)
+        for index, draw in enumerate(self.rule.draws(self.buffer, numbers, generator)):
+            sizes = [{name: steps[index] for name, steps in role.items()} for role in step_sizes]
+            reports = update(draw, sizes)
+        if half_life and any(self.transfer.students) and not self.warming_up:
+            self.transfer.fading.advance(count / half_life)
+        progress.owed -= count
+        progress.updates += count
+        progress.stage_updates += count
+        self.metrics = [self._settle(r, report, count) for r, report in enumerate(reports)]
+
+    def features(self, rows: Transitions) -> list[Features]:
+        """What the networks read of each observer's rows."""
+        by_agent = ({k: x[k].transpose(0, 1) for k in OBSERVED if k in x} for x in rows)
+        return [
+            preprocess(role, self.settings, columns, own.obs_units)
+            for role, columns, own in zip(
+                self.team.observers, by_agent, self.normalizers, strict=True
+            )
         ]
 
-    def refresh(self) -> None:
-        """Call after changing the statistics or students by hand."""
-        for policy, standardiser in zip(self.policies, self.standardisers, strict=True):
-            policy.tensors["standard"].copy_(standardiser.standard())
+    def inherit(self, old: "Trainer", returns: Mapping[AgentId, float]) -> None:
+        """Take on all that the trainer of a team of another size knows. The buffer stays empty."""
+        fresh = {"stage_steps": 0, "stage_updates": 0, "new_steps": 0, "owed": 0}
+        self.progress = replace(old.progress, **fresh, has_inherited=True)  # type: ignore[arg-type]
+        self.transfer.inherit(old.transfer, returns)
+        for models, learns in zip(self.models, self.learns, strict=True):
+            if learns.all():
+                self.rule.after_growth(models)
         self._update = None
 
+    def adopt(self, role: int, row: int, source: Network, arrays: Arrays) -> None:
+        """Make one copy of a role's policy play as one row of weights does in `source`."""
+        model, learns = self.models[role]["policy"], bool(self.learns[role][row])
+        before = model.tensors["online"][row].clone()
+        tensors = {name: torch.tensor(x, device=self.device) for name, x in arrays.items()}
+        adopt_policy(model, self.normalizers[role], row, source, tensors, learns)
+        if learns and not torch.equal(before, model.tensors["online"][row]):
+            self.progress.has_inherited = True
+
     def get_state(self) -> dict[str, Any]:
-        """Everything but replay, as plain data."""
-        tensors = tree_map_only(Tensor, lambda x: x.cpu().numpy().copy(), self._tensors())
-        clocks = {"progress": asdict(self.progress), "fading": asdict(self.fading)}
-        return {"tensors": tensors, "students": self.students, **clocks}
+        """Everything but the buffer, as plain data."""
+        state = self._tensors() | {"transfer": self.transfer.get_state()}
+        state = tree.map_structure(lambda x: _to_numpy(x) if torch.is_tensor(x) else x, state)
+        return state | {"progress": asdict(self.progress)}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.progress, self.students = Progress(**state["progress"]), state["students"]
-        self.fading, self.teachers = Fading(**state["fading"]), self.nets
-        if state["tensors"]["teachers"]:
-            self.freeze_teachers()
-        tree_map(lambda own, x: own.copy_(torch.tensor(x)), self._tensors(), state["tensors"])
-        self.refresh()
+        state = tree.map_structure(lambda x: torch.tensor(x) if np.ndim(x) else x, state)
+        own = self._tensors()
+        tree.map_structure(Tensor.copy_, own, {name: state[name] for name in own})
+        self.transfer.set_state(state["transfer"])
+        for normalizer in self.normalizers:
+            normalizer.refresh()
+        self.progress, self.metrics, self._update = Progress(**state["progress"]), [], None
 
     def _tensors(self) -> dict[str, Any]:
-        teachers = [] if self.teachers is self.nets else self.teachers
         return {
-            "nets": [{name: net.tensors for name, net in role.items()} for role in self.nets],
-            "teachers": [{name: net.tensors for name, net in role.items()} for role in teachers],
-            "features": [standardiser.tensors for standardiser in self.standardisers],
-            "rewards": self.rewards,
+            "models": [{name: m.tensors for name, m in role.items()} for role in self.models],
+            "normalizers": [normalizer.tensors for normalizer in self.normalizers],
         }
 
-    def _fresh_nets(self, role: int, generator: torch.Generator) -> dict[str, Model]:
-        nets = {}
+    def _fresh_models(self, role: int, generator: torch.Generator) -> dict[str, Model]:
+        models = {}
         for name, network in self.rule.networks(role).items():
-            tensors = {k: x.to(self.device) for k, x in fresh_tensors(network, generator).items()}
+            fresh = fresh_tensors(network, generator, self.rule.HAS_TARGETS)
+            tensors = {kind: x.to(self.device) for kind, x in fresh.items()}
             if name == "policy":  # the policy acts on the very tensors that learn
-                for kind in ("average", "online"):
-                    tensors[kind] = self.policies[role].tensors[kind].copy_(tensors["online"])
-            nets[name] = Model(network, self.settings, tensors)
-        return nets
+                tensors["average"], acting = tensors["online"], self.policies[role].tensors
+                tensors |= {k: acting[k].copy_(x) for k, x in tensors.items() if k in acting}
+            models[name] = Model(network, tensors)
+        return models
+
+    def _chunks(self, rows: list[Arrays]) -> Iterator[Transitions]:
+        at_once = max(1, CHUNK_BYTES // self.buffer.row_bytes)
+        for start in range(0, max(1, len(rows[0]["obs"])), at_once):
+            part = slice(start, start + at_once)
+            yield [
+                {name: torch.tensor(x[part], device=self.device) for name, x in role.items()}
+                for role in rows
+            ]
+
+    def _estimate(self, function: Callable, rows: list[Arrays]) -> list[np.ndarray]:
+        observed = [{name: role[name] for name in OBSERVED if name in role} for role in rows]
+        parts = [function(self.models, self.features(chunk)) for chunk in self._chunks(observed)]
+        return [_to_numpy(torch.cat(own, 1).transpose(0, 1)) for own in zip(*parts, strict=True)]
 
     def _measure(self, rows: Transitions) -> None:
-        for r, role in enumerate(rows):
-            had_rewards = bool(scaling.reward_unit(self.rewards[r]))
-            scaling.measure_rewards(self.rewards[r], role["reward"], role["present"])
-            if not self.settings.normalize:
-                continue
-            if not had_rewards and (unit := scaling.reward_unit(self.rewards[r], of_mean=1.0)):
-                self.nets[r][self.rule.value_network].tensors["value_scale"].copy_(unit)
-            # New statistics would change what a frozen agent does.
-            if self.learns[r].all() or not self.progress.updates:
-                self.standardisers[r].observe(role["obs"], role["present"])
-                self.policies[r].tensors["standard"].copy_(self.standardisers[r].standard())
+        for models, normalizer, role in zip(self.models, self.normalizers, rows, strict=False):
+            had_rewards = bool(normalizer.reward_unit())
+            normalizer.observe_rewards(role["reward"], role["alive"])
+            if self.settings.normalize and not had_rewards and (unit := normalizer.reward_unit(1)):
+                for name in self.rule.VALUE_NETWORKS:  # adopted weights bring their own units
+                    scale = models[name].tensors["value_scale"]
+                    scale.copy_(torch.where(scale == 1, unit, scale))
+        for index, (normalizer, columns) in enumerate(zip(self.normalizers, rows, strict=True)):
+            if self._follows_statistics(index) or (
+                self.settings.normalize and not self.progress.updates
+            ):
+                normalizer.observe(columns["obs"], columns["alive"])
 
-    def _advise(self, rows: Transitions) -> None:
-        by_agent = [{name: x.transpose(0, 1) for name, x in role.items()} for role in rows]
-        sights = [
-            look(policy.role, self.settings, seen, policy.tensors["standard"])
-            for policy, seen in zip(self.policies, by_agent, strict=True)
-        ]
-        actions = [role["action"] for role in by_agent]
-        for r, students in enumerate(self.students):
-            if students:
-                copies = range(self.policies[r].network.copies)
-                teachers = [copy for copy in copies if copy not in students] or [0]
-                action, value = best_advice(self.rule, self.teachers, r, teachers, sights, actions)
-                rows[r]["advised_action"] = action.transpose(0, 1)
-                rows[r]["advised_value"] = value.transpose(0, 1)
+    def _follows_statistics(self, observer: int) -> bool:
+        """New statistics would change what a frozen agent does."""
+        learns = self.learns[observer : observer + 1]
+        return self.settings.normalize and all(role.all() for role in learns)
 
     def _prepare(self) -> Update:
         empty_sets = [  # statistics that have stopped cannot tell
-            standardiser.empty_sets() if self.settings.normalize and learns.all() else set()
-            for standardiser, learns in zip(self.standardisers, self.learns, strict=True)
+            normalizer.empty_sets() if self._follows_statistics(index) else set()
+            for index, normalizer in enumerate(self.normalizers)
         ]
         skipped = Shortcuts(not self.progress.has_absences, empty_sets)
+        constants = [{"obs_units": normalizer.obs_units} for normalizer in self.normalizers]
+        coefficients = self.rule.coefficients(self.progress.env_steps)
+        for r, (own, students) in enumerate(zip(constants, self.transfer.students, strict=False)):
+            own |= {k: torch.tensor(x, device=self.device) for k, x in coefficients.items()}
+            own["shares_rewards"] = self.normalizers[r].shares_rewards().float()
+            if students and self.transfer.advises:
+                own["advice_weight"] = own["obs_units"].new_zeros(
+                    len(self.team.roles[r].agents), 1, 1
+                )
+                own["advice_weight"][students] = self.transfer.weight
         if self._update is None or self._update.skipped != skipped:
-            shared = [
-                {
-                    "standard": p.tensors["standard"],
-                    "shares_rewards": torch.zeros((), device=self.device),
-                }
-                for p in self.policies
-            ]
-            for role, own, students in zip(self.team.roles, shared, self.students, strict=True):
-                if students and self.settings.advice_weight:
-                    own["advice_weight"] = torch.zeros(len(role.agents), 1, 1, device=self.device)
-            self._update = Update(self.rule, self.nets, shared, self.replay, skipped, self.backend)
-        for r, own in enumerate(self._update.shared):
-            own["shares_rewards"].copy_(scaling.shares_rewards(self.rewards[r]))
-            if "advice_weight" in own:
-                own["advice_weight"][self.students[r]] = self.advice_weight
+            parts = self.rule, self.models, self.optimizer, constants, self.buffer
+            self._update = Update(*parts, skipped, self.backend)
+        for held, own in zip(self._update.constants, constants, strict=True):
+            for name, tensor in own.items():
+                held[name].copy_(tensor)
         return self._update
 
-    def _step_sizes(self, updates: int) -> list[dict[str, tuple[Tensor, ...]]]:
-        """Adam's step for each network and update. After a resize, critics first learn alone."""
-        progress = self.progress
-        rates: dict[str, Any] = {
-            name: value_at(rate, progress.env_steps)
-            for name, rate in self.rule.learning_rates().items()
-        }
-        if progress.has_resized and "critic" in rates:
-            clock = torch.arange(updates, device=self.device) + progress.stage_updates
-            rates["policy"] *= (clock >= self.settings.critic_warmup)[:, None, None]
+    def _step_sizes(self, count: int) -> list[dict[str, Sequence[Tensor]]]:
+        """Adam's step for each network and update. Inherited policies wait for their critics."""
+        progress, clock = self.progress, torch.arange(count, device=self.device)[:, None, None]
+        rates = self.rule.learning_rates(progress.env_steps, clock + progress.updates)
+        if progress.has_inherited and self.rule.warmup:
+            rates["policy"] *= clock + progress.stage_updates >= self.rule.warmup
         return [
             {
-                name: net.step_sizes(rates[name] * learns, updates).unbind()
-                for name, net in nets.items()
+                name: self.optimizer.step_sizes(model, rates[name] * learns, count).unbind()
+                for name, model in models.items()
             }
-            for nets, learns in zip(self.nets, self.learns, strict=True)
+            for models, learns in zip(self.models, self.learns, strict=True)
         ]
 
-    def _gumbel(self, generator: torch.Generator) -> dict[int, Tensor]:
-        batch = self.settings.train_batch_size_per_learner
-        return {
-            r: -torch.empty(len(role.agents), batch, 2 * role.actions.width, device=self.device)
-            .exponential_(generator=generator)
-            .log()
-            for r, role in enumerate(self.team.roles)
-            if role.actions.choices and self.settings.rule == "actor_critic"
-        }
-
-    def _settle(self, role: int, report: dict[str, Tensor], updates: int) -> dict[str, Tensor]:
-        """Move the slow averages after a run of updates, and put its report in return units."""
-        policy, values = self.nets[role]["policy"].tensors, self.nets[role][self.rule.value_network]
-        present = report.pop("present", torch.ones_like(report["q"]))
-        in_returns = {name: values.to_returns(x) for name, x in report.items()}
+    def _settle(self, role: int, report: dict[str, Tensor], count: int) -> dict[str, Tensor]:
+        """Move the slow averages after `count` updates, and return the last one's metrics."""
+        policy, learns = self.models[role]["policy"].tensors, self.learns[role]
+        values = [self.models[role][name] for name in self.rule.VALUE_NETWORKS]
+        alive = report.pop("alive", torch.ones_like(report["target"]))
+        metrics = self.rule.metrics(report, values[0].to_returns)
         # A young network changes fast, so its average covers only the last tenth of its life.
         rate = (10 / policy["age"]).clamp(self.settings.policy_averaging, 1)
-        policy["average"].lerp_(
-            policy["online"], ((1 - (1 - rate) ** updates) * self.learns[role]).float()
-        )
-        if self.settings.normalize:
-            floor = scaling.reward_unit(self.rewards[role])
-            rate = (1 - (1 - scaling.VALUE_RATE) ** updates) * self.learns[role][..., None]
-            scaling.track_values(values, report["target"], present, floor, rate, self.rule.reduce)
-        return in_returns | {"present": present}
+        policy["average"].lerp_(policy["online"], ((1 - (1 - rate) ** count) * learns).float())
+        for model in values if self.settings.normalize else ():
+            floor = self.normalizers[role].reward_unit()
+            rate = (1 - (1 - self.rule.VALUE_RATE) ** count) * learns[..., None]
+            track_values(model, report["target"], alive, floor, rate, self.optimizer.reduce)
+        return metrics | {"alive": alive}
+
+
+def _to_numpy(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy().copy()

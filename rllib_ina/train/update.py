@@ -1,106 +1,107 @@
-"""One update of the whole team: from packed replay rows to changed weights."""
+"""One update of the whole team: from a draw of packed rows to changed weights."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from rllib_ina.compat.torch import compile_update
-from rllib_ina.data.replay import Packed, TeamReplayBuffer
-from rllib_ina.nn.features import look
-from rllib_ina.nn.model import Model
-from rllib_ina.rules.rule import Advice, Batch, Nets, Rule
+from rllib_ina.data.buffer import Buffer
+from rllib_ina.data.rollout import OBSERVED
+from rllib_ina.nn.features import preprocess
+from rllib_ina.nn.model import Model, Models
+from rllib_ina.rules.rule import Advice, Batch, Draw, Rule
+from rllib_ina.train.optimizer import Adam
 
-SEEN = ("obs", "pixels", "legal", "present")
+ByRole = list[dict[str, Tensor]]
 
 
 class Shortcuts(NamedTuple):
-    """What replay has never held, and an update therefore need not read."""
+    """What the buffer has never held, and an update therefore need not read."""
 
     absences: bool
-    entities: list[set[str]]  # the names of each role's empty sets
+    entities: list[set[str]]  # the names of each observer's empty sets
 
 
 class Update:
-    """`shared` has each role's "standard", "shares_rewards" and, for students, "advice_weight"."""
+    """`constants` has the tensors of each observer that change only between runs of updates.
+
+    They are "obs_units", "shares_rewards", the rule's coefficients and, where a role has students,
+    "advice_weight".
+    """
 
     def __init__(
         self,
         rule: Rule,
-        nets: Nets,
-        shared: list[dict[str, Tensor]],
-        replay: TeamReplayBuffer,
+        models: Models,
+        optimizer: Adam,
+        constants: ByRole,
+        buffer: Buffer,
         skipped: Shortcuts,
         backend: str | None,
     ) -> None:
-        self.rule, self.nets, self.shared, self.backend = rule, nets, shared, backend
-        self.skipped = skipped
-        unread = {"present", "next_present"} if skipped.absences else set()
+        self.rule, self.models, self.optimizer = rule, models, optimizer
+        self.constants, self.skipped, self.backend = constants, skipped, backend
+        unread = {"alive", "next_alive"} if skipped.absences else set()
         self.columns = [
             {
                 name: column
                 for name, column in columns.items()
                 if name not in unread and ("advice_weight" in own or "advised" not in name)
             }
-            for columns, own in zip(replay.columns, shared, strict=True)
+            for columns, own in zip(buffer.columns, constants, strict=True)
         ]
-        self._compiled: Callable[[Any], list[dict[str, Tensor]]] | None = None
+        self._compiled: Callable[[Any], ByRole] | None = None
 
-    def __call__(
-        self, packed: Packed, step_sizes: list[dict[str, Tensor]], gumbel: dict[int, Tensor]
-    ) -> list[dict[str, Tensor]]:
-        inputs = (packed, step_sizes, gumbel)
+    def __call__(self, draw: Draw, step_sizes: ByRole) -> ByRole:
+        """Returns each role's report."""
         if self.backend is None:
-            return self._run(self.nets, self.shared, *inputs)
+            return self._run(self.models, self.constants, draw, step_sizes)
         if self._compiled is None:
-            tensors = [{name: net.tensors for name, net in role.items()} for role in self.nets]
-            self._compiled = compile_update(
-                self._run_on, (tensors, self.shared), inputs, self.backend
-            )
-        return self._compiled(inputs)
+            tensors = [{name: m.tensors for name, m in role.items()} for role in self.models]
+            state = tensors, self.constants
+            self._compiled = compile_update(self._run_on, state, (draw, step_sizes), self.backend)
+        return self._compiled((draw, step_sizes))
 
-    def _run_on(self, state: Any, inputs: Any) -> list[dict[str, Tensor]]:
-        tensors, shared = state
-        nets = [
-            {name: Model(net.network, net.settings, own[name]) for name, net in role.items()}
-            for role, own in zip(self.nets, tensors, strict=True)
+    def _run_on(self, state: Any, inputs: Any) -> ByRole:
+        tensors, constants = state
+        models = [
+            {name: Model(model.network, own[name]) for name, model in role.items()}
+            for role, own in zip(self.models, tensors, strict=True)
         ]
-        return self._run(nets, shared, *inputs)
+        return self._run(models, constants, *inputs)
 
-    def _run(
-        self,
-        nets: Nets,
-        shared: list[dict[str, Tensor]],
-        packed: Packed,
-        step_sizes: list[dict[str, Tensor]],
-        gumbel: dict[int, Tensor],
-    ) -> list[dict[str, Tensor]]:
-        batches = [self._batch(r, packed, own, gumbel.get(r)) for r, own in enumerate(shared)]
-        reports = self.rule.update(nets, batches, step_sizes)
-        for role, batch, report in zip(nets, batches, reports, strict=True):
-            if batch.sight.present is not None:
-                report["present"] = batch.sight.present.clone()
-            if not self.rule.settings.target_network_update_freq:
-                for net in role.values():
-                    net.follow()
+    def _run(self, models: Models, constants: ByRole, draw: Draw, step_sizes: ByRole) -> ByRole:
+        batches = [self._batch(index, draw, own) for index, own in enumerate(constants)]
+        reports: ByRole = [{} for _ in models]
+        for role, network, terms, report in self.rule.losses(models, batches):
+            loss = batches[role].obs.keep_alive(reduce(torch.add, terms.values()))
+            self.optimizer.step(models[role][network], loss, step_sizes[role][network])
+            reports[role] |= {name: x.detach() for name, x in report.items()}
+        self.rule.after_update(models, draw.scalars)
+        for batch, report in zip(batches, reports, strict=False):
+            if batch.obs.alive is not None:
+                report["alive"] = batch.obs.alive.clone()
         return reports
 
-    def _batch(
-        self, index: int, packed: Packed, shared: dict[str, Tensor], gumbel: Tensor | None
-    ) -> Batch:
-        role, settings = self.rule.team.roles[index], self.rule.settings
-        x = {name: column.by_agent(packed) for name, column in self.columns[index].items()}
-        if gumbel is not None:
-            x["gumbel"] = gumbel
-        if settings.sharing == "experience":  # every network takes every seat in turn
-            turns = range(max(len(role.agents) for role in self.rule.team.roles))
+    def _batch(self, index: int, draw: Draw, constants: dict[str, Tensor]) -> Batch:
+        team, settings = self.rule.team, self.rule.settings
+        x = {name: column.by_agent(draw.rows) for name, column in self.columns[index].items()}
+        if index < len(draw.noise):
+            x |= draw.noise[index]
+        if settings.sharing == "experience":  # every network takes every agent's rows in turn
+            turns = range(max(len(role.agents) for role in team.roles))
             x = {name: torch.cat([c.roll(turn, 0) for turn in turns], 1) for name, c in x.items()}
-        seen = ({k: x[when + k] for k in SEEN if k in x} for when in ("", "next_"))
-        empty = self.skipped.entities[index]
-        sight, next_sight = (look(role, settings, each, shared["standard"], empty) for each in seen)
+
+        def features(prefix: str) -> Any:
+            columns = {name: x[prefix + name] for name in OBSERVED if prefix + name in x}
+            units, empty = constants["obs_units"], self.skipped.entities[index]
+            return columns and preprocess(team.observers[index], settings, columns, units, empty)
+
         advice = None
-        if "advice_weight" in shared:
-            advice = Advice(x["advised_action"], x["advised_value"], shared["advice_weight"])
-        step = (sight, x["action"], x["reward"], x["discount"], next_sight)
-        return Batch(*step, advice, shared["shares_rewards"], x.get("gumbel"))
+        if "advice_weight" in constants:
+            weight = constants["advice_weight"] * x["advised"]
+            advice = Advice(x["advised_action"], x["advised_value"], weight)
+        return Batch(features(""), features("next_"), x | constants, advice)

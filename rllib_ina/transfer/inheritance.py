@@ -1,13 +1,16 @@
-"""Carrying what a team has learned over to a team of another size."""
+"""Carrying a role's weights and statistics over to a team of another size, or from a snapshot."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
-from rllib_ina.nn.model import WEIGHT_LIKE, Model
-from rllib_ina.nn.networks import IDENTITY
-from rllib_ina.nn.stack import views, widen
+import torch
+from torch import Tensor
+
+from rllib_ina.data.normalizers import Normalizer
+from rllib_ina.nn.features import column_labels
+from rllib_ina.nn.model import VALUE_UNITS, WEIGHT_LIKE, WEIGHTS, Model
+from rllib_ina.nn.networks import Network
 from rllib_ina.spec.team import AgentId, Role
-from rllib_ina.train.trainer import Trainer
+from rllib_ina.transfer.remap import remap, remap_weights
 
 
 def ranked(role: Role, returns: Mapping[AgentId, float]) -> list[AgentId]:
@@ -15,62 +18,70 @@ def ranked(role: Role, returns: Mapping[AgentId, float]) -> list[AgentId]:
     return sorted(role.agents, key=lambda agent: -returns.get(agent, -float("inf")))
 
 
-def inherit(new: Trainer, old: Trainer, returns: Mapping[AgentId, float]) -> None:
-    """Give the fresh trainer `new` all that `old` knows. Replay stays empty.
+def identity_models(old: Role, new: Role, best_first: Sequence[AgentId]) -> dict[AgentId, AgentId]:
+    """For each agent of `new`, the old agent whose identity it takes in a shared network."""
+    indices = old.indices_for(new.agents, best_first)
+    return {agent: old.agents[index] for agent, index in zip(new.agents, indices, strict=True)}
 
-    Agents are matched by id and roles by name. A role that is new keeps its random start.
-    """
-    new.seed = old.seed
-    new.progress = replace(old.progress, stage_steps=0, stage_updates=0, owed=0.0, has_resized=True)
-    for r, role in enumerate(new.team.roles):
-        if (before := old.team.role_named(role.name)) is None:
-            continue
-        was = old.team.roles.index(before)
-        for name, net in new.nets[r].items():
-            clone = new.settings.newcomers == "clone"
-            _inherit_rows(net, old.nets[was][name], ranked(before, returns), clone)
-        for block, stats in old.standardisers[was].tensors.items():
-            if (own := new.standardisers[r].tensors.get(block)) is not None:
-                kept = min(own.shape[1], stats.shape[1])
-                own[:, :kept] = stats[:, :kept]
-        new.standardisers[r].settle()  # or the team's play would drift while its actors wait
-        new.rewards[r].copy_(old.rewards[was])
-        newcomers = [seat for seat, agent in enumerate(role.agents) if agent not in before.agents]
-        if new.settings.sharing == "policy":  # one network: the old team advises every seat
-            new.students[r] = list(range(len(role.agents)))
-        elif len(newcomers) < len(role.agents):
-            new.students[r] = newcomers
-    if new.settings.frozen_teachers and new.settings.advice_weight:
-        new.freeze_teachers()
+
+def inherit_model(new: Model, old: Model, best_first: list[AgentId], clone: bool) -> None:
+    """Old agents keep their rows. A newcomer clones the best agent's, or keeps its random start."""
+    was, role = old.network.role, new.network.role
+    if new.network.shared:
+        _copy_row(new, 0, old, 0, None, identity_models(was, role, best_first))
+        return
+    for row, source in enumerate(was.indices_for(role.agents, best_first[:1])):
+        if (agent := role.agents[row]) in was.agents:
+            _copy_row(new, row, old, source, agent)
+        elif clone:
+            _copy_row(new, row, old, source, None)
+        else:
+            for unit in VALUE_UNITS:
+                new.tensors[unit][row] = old.tensors[unit][source]
+
+
+def inherit_normalizer(new: Normalizer, old: Normalizer, sources: list[int]) -> None:
+    """`sources` has, for each copy, the old copy whose pinned statistics it takes."""
+    new.table.copy_(remap(old.table, 1, old.labels, new.labels, fill=new.table))
+    new.pinned.copy_(remap(old.pinned[sources], 2, old.labels, new.labels, fill=torch.nan))
+    new.rewards.copy_(old.rewards)
+    new.settle()  # or the team's play would drift while its actors wait
     new.refresh()
 
 
-def _inherit_rows(new: Model, old: Model, best_first: list[AgentId], clone: bool) -> None:
-    if new.network.shared:
-        _copy_row(new, 0, old, 0, None)
-        _share_identities(new, old, best_first)
+def adopt_policy(
+    model: Model,
+    normalizer: Normalizer,
+    row: int,
+    source: Network,
+    tensors: Mapping[str, Tensor],
+    learns: bool,
+) -> None:
+    """Make one copy play as the one row of a policy's `tensors` does in the network `source`."""
+    own, was, role = slice(row, row + 1), source.role, model.network.role
+    models = identity_models(was, role, was.agents)
+    for name in model.tensors.keys() & WEIGHTS:
+        known, rows = tensors["average" if name == "average" else "online"], model.tensors[name]
+        rows[own] = remap_weights(known, source.layers, model.network.layers, rows[own], models)
+    for unit in tensors.keys() & VALUE_UNITS:
+        model.tensors[unit][own] = tensors[unit]
+
+    if learns and torch.equal(tensors["obs_units"], normalizer.obs_units[own]):
         return
-    seats = old.network.role.agents
-    for row, agent in enumerate(new.network.role.agents):
-        if agent in seats:
-            _copy_row(new, row, old, seats.index(agent), agent)
-        elif clone:
-            _copy_row(new, row, old, seats.index(best_first[0]), None)
-        else:
-            for unit in ("value_shift", "value_scale"):
-                new.tensors[unit][row] = old.tensors[unit][seats.index(best_first[0])]
+    first_entity = {name: (name, 0) for name in normalizer.labels}
+    columns, features = column_labels(was.blocks), normalizer.labels
+    pinned = remap(tensors["obs_units"], 2, columns, features, like=first_entity, fill=torch.nan)
+    if learns:  # it must still be able to learn from a feature that its source never saw vary
+        pinned = pinned.masked_fill(pinned[:, 1:] == 0, torch.nan)
+    normalizer.pinned[own] = pinned
+    normalizer.refresh()
 
 
-def _copy_row(new: Model, row: int, old: Model, source: int, agent: AgentId) -> None:
+def _copy_row(
+    new: Model, row: int, old: Model, source: int, agent: AgentId, models: Mapping | None = None
+) -> None:
     layers = old.network.layers_for(agent), new.network.layers_for(agent)
     for name, tensor in new.tensors.items():
         known = old.tensors[name][source : source + 1].to(tensor.device)
         own = tensor[row : row + 1]
-        own.copy_(widen(known, *layers, own) if name in WEIGHT_LIKE else known)
-
-
-def _share_identities(new: Model, old: Model, best_first: list[AgentId]) -> None:
-    sources = old.network.role.seats_for(new.network.role.agents, best_first)
-    for name in new.tensors.keys() & WEIGHT_LIKE:
-        known = views(old.network.layers, old.tensors[name])[IDENTITY][0]
-        views(new.network.layers, new.tensors[name])[IDENTITY][0].copy_(known[:, sources])
+        own.copy_(remap_weights(known, *layers, own, models) if name in WEIGHT_LIKE else known)

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from rllib_ina.cli.main import main
+from rllib_ina.compat.ray import start_ray
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.comparison import wording
 from rllib_ina.experiment.comparison.marl_eval import to_marl_eval
@@ -20,7 +21,6 @@ from rllib_ina.experiment.estimates import difference, estimate
 from rllib_ina.experiment.folder import RunFolder
 from rllib_ina.experiment.plots import draw_curves, draw_run
 from rllib_ina.experiment.record import Record
-from rllib_ina.rllib.startup import start_ray
 
 
 def write_run(path, stages, *, seed=0, watched=True, start_steps=0, **changes):

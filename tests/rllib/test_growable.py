@@ -29,10 +29,10 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.rllib.utils.replay_buffers import MultiAgentEpisodeReplayBuffer
 
 from rllib_ina import Stage, growable
+from rllib_ina.compat.ray import start_ray
 from rllib_ina.errors import InputError
 from rllib_ina.rllib.growable import runner
 from rllib_ina.rllib.growable.env import ParallelAdapter
-from rllib_ina.rllib.startup import start_ray
 
 pytestmark = pytest.mark.slow
 

@@ -12,12 +12,12 @@ from typing import Any
 import ray
 from ray import cloudpickle, tune
 
+from rllib_ina.compat.ray import start_ray
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.comparison.trials import Trial, plan_trials
 from rllib_ina.experiment.folder import Location, RunFolder, locked
 from rllib_ina.experiment.listener import Listener
 from rllib_ina.experiment.plan import Plan
-from rllib_ina.rllib.startup import start_ray
 from rllib_ina.spec.stages import whole
 
 RESUME = "Run the same command again to carry on."

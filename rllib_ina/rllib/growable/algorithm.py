@@ -11,6 +11,7 @@ import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics.stats import LifetimeSumStats
 
+from rllib_ina.compat.ray import start_ray
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
 from rllib_ina.rllib.growable.learners import read_learner, write_learner, write_weights
@@ -26,7 +27,6 @@ from rllib_ina.rllib.growable.widening import (
 )
 from rllib_ina.rllib.growth import State
 from rllib_ina.rllib.scoreboard import team_results
-from rllib_ina.rllib.startup import start_ray
 from rllib_ina.spec.team import AgentId, Team
 from rllib_ina.waiting import waiting
 
@@ -213,7 +213,7 @@ class GrowableAlgorithm(Checkpointed):
             | {
                 "learner": state["learner"] | {"modules": self._inherit_modules(state, old)},
                 "connectors": connectors,
-                "newcomers": [agent for agent in new.agents if agent not in old.seats],
+                "newcomers": [agent for agent in new.agents if agent not in old.index_of],
                 "episodes": [],
             }
         )
@@ -225,7 +225,7 @@ class GrowableAlgorithm(Checkpointed):
         for module, agent in {m: a for a, m in reversed(self.config.module_of.items())}.items():
             players = [a for a in old.agents if was[a] == module]
             for model in players[:1] or forebears(agent, old, new, state["returns"]):
-                heir = model if players and model in new.seats else agent
+                heir = model if players and model in new.index_of else agent
                 widening = Widening.between(role_of(old, model), role_of(new, heir))
                 with suppress(*[] if players else [Misfit]):
                     modules[module] = widening.module(known[was[model]], modules[module])

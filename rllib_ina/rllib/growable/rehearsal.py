@@ -93,7 +93,7 @@ def _check_connector_states(old: Cast, new: Cast) -> None:
 
 def _check_modules(old: Cast, new: Cast) -> None:
     widenings: dict[str, Widening] = {}
-    for agent in (agent for agent in old.team.agents if agent in new.team.seats):
+    for agent in (agent for agent in old.team.agents if agent in new.team.index_of):
         module = new.module_of[agent]
         widening = Widening.between(role_of(old.team, agent), role_of(new.team, agent))
         before, after = old.specs[module], new.specs[module]

@@ -82,12 +82,12 @@ class Widening:
 
 
 def role_of(team: Team, agent: AgentId) -> Role:
-    return team.roles[team.seats[agent][0]]
+    return team.roles[team.index_of[agent][0]]
 
 
 def forebears(agent: AgentId, old: Team, new: Team, returns: Mapping) -> list[AgentId]:
     """Whom an agent may take after: itself, or else the old agents of its role, the best first."""
-    if agent in old.seats:
+    if agent in old.index_of:
         return [agent]
     role = old.role_named(role_of(new, agent).name)
     return ranked(role, returns) if role else []
@@ -95,7 +95,7 @@ def forebears(agent: AgentId, old: Team, new: Team, returns: Mapping) -> list[Ag
 
 def inherit_connector(state: Any, fresh: Any, old: Team, new: Team, returns: Mapping) -> Any:
     """One connector's state for the team `new`. A state keyed by agent follows the agents."""
-    if not (isinstance(fresh, dict) and fresh.keys() == new.seats.keys()):
+    if not (isinstance(fresh, dict) and fresh.keys() == new.index_of.keys()):
         return state
     result = dict(fresh)
     for agent in new.agents:

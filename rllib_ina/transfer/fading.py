@@ -1,13 +1,7 @@
-"""Advice: the best teacher's proposal for each student, and its value (equations 15 and 16)."""
+"""The schedule of advice's weight."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-
-import torch
-from torch import Tensor
-
-from rllib_ina.nn.features import Features
-from rllib_ina.rules.rule import Nets, Rule
 
 FADED = 8  # half-lives, after which the weight is 0
 RETURN_SPEED = 4  # how much faster advice comes back than it fades
@@ -34,21 +28,3 @@ class Fading:
         if sum(self.recent_returns) < sum(self.teachers_returns):
             half_lives *= -RETURN_SPEED
         self.half_lives = min(max(self.half_lives + half_lives, 0), FADED)
-
-
-def best_advice(
-    rule: Rule,
-    nets: Nets,
-    role: int,
-    teachers: list[int],
-    sights: list[Features],
-    actions: list[Tensor],
-) -> tuple[Tensor, Tensor]:
-    """For every seat of a role, the proposal that its own teacher values most, and that value.
-
-    `teachers` are copies of the role's networks. Each sits in the seat that it advises.
-    """
-    offers = [rule.propose(nets, role, slice(t, t + 1), sights, actions) for t in teachers]
-    proposals, values = (torch.stack(part) for part in zip(*offers, strict=True))
-    value, teacher = values.max(0, keepdim=True)
-    return proposals.take_along_dim(teacher, 0)[0], value[0]

@@ -1,4 +1,8 @@
-"""Environments as users write them. Each case runs under both update rules."""
+"""Environments as users write them. Each case runs under every update rule."""
+
+import gc
+import sys
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pytest
@@ -11,31 +15,39 @@ from ray.tune import register_env
 
 from rllib_ina import load_team
 from rllib_ina.env.factory import EnvFactory
-from rllib_ina.transfer.inheritance import inherit
+from rllib_ina.rllib.growth import factory_of
 from toys import (
     RULES,
     Signal,
     assert_same,
+    features_in,
+    is_discrete,
     layout,
+    own_rollout,
     quick,
-    random_rows,
     score_of,
-    seen_by,
+    tensors_of,
     train,
     trainer_for,
+    trainer_of,
     weights_of,
 )
 
-pytestmark = pytest.mark.parametrize("rule", RULES)
+pytestmark = pytest.mark.parametrize("rule", [*RULES, "ppo-discrete"])
 LEARNED = 4  # of the 5 that perfect play earns; random play earns 0
 
 
 def values(algorithm):
-    """The value that each agent's network gives to the best action in the last states of replay."""
-    trainer = algorithm.learner_group._learner.trainer
-    stored = trainer.replay.get_state()["columns"]
-    sights, actions = seen_by(trainer, stored)
-    return trainer.rule.propose(trainer.nets, 0, slice(0, 1), sights, actions)[1], stored[0]
+    """The value that each agent's network gives to the best action in fresh states, and their rows."""
+    trainer = trainer_of(algorithm)
+    trainer.store(own_rollout(trainer, factory_of(algorithm.config)))
+    stored = trainer.buffer.get_state()["columns"]
+    obs, actions = features_in(trainer, stored)
+    return trainer.rule.propose(trainer.models, 0, slice(0, 1), obs, actions)[1], stored
+
+
+def one_step(env, rule, **settings):
+    return quick(env, rule, **settings, **{"lambda_": 0} if "ppo" in rule else {"n_step": 1})
 
 
 class Steady(Signal):
@@ -86,17 +98,19 @@ def test_agents_that_leave_and_join_learn_and_their_last_reward_counts(build, ru
     [{}, {"sharing": "policy", "networks": "pooled", "normalize": True, "team_values": "auto"}],
 )
 def test_absent_agents_add_nothing_to_gradients_or_advice(rule, choices):
-    source, states = EnvFactory(Shifts, {"discrete": rule == "q_learning"}, layout=layout), []
+    factory, states = EnvFactory(Shifts, {"discrete": is_discrete(rule)}, layout=layout), []
     for junk in (0, 7):
         settings = choices | {"rule": rule, "advice_weight": 1.0, "advise_values": True}
-        trainer, rows = trainer_for(source, 4, **settings), random_rows(source, 4, gamma=0.9)
-        inherit(trainer, trainer_for(source, 3, **settings), {})
-        for name in ("obs", "action", "reward", "next_obs"):
-            rows[0][name] += junk * (1 - rows[0]["next_present" if "next" in name else "present"])
-        trainer.store(rows)
+        trainer = trainer_for(factory, 4, **settings)
+        trainer.inherit(trainer_for(factory, 3, **settings), {})
+        rollout = own_rollout(trainer, factory)
+        [columns] = rollout.columns
+        for name in columns.keys() - {"alive", "next_alive", "terminated"}:
+            columns[name] += junk * (1 - columns["next_alive" if "next" in name else "alive"])
+        trainer.store(rollout)
         trainer.learn()
-        states.append(trainer.get_state()["tensors"])
-    torch.testing.assert_close(*states)
+        states.append(tensors_of(trainer))
+    torch.testing.assert_close(*states, equal_nan=True)
 
 
 def test_uneven_bounds_and_offsets_are_covered_and_never_left(build, rule):
@@ -186,7 +200,7 @@ def test_a_dict_space_gives_its_own_layout(build, rule, tmp_path):
         ("own", None),
     ]
     assert score_of(algorithm).min() > LEARNED
-    env = Named(7, rule == "q_learning")
+    env = Named(7, is_discrete(rule))
     actions = load_team(algorithm.save_to_path(tmp_path)).act(env.reset(seed=0)[0])
     assert min(env.step(actions)[1].values()) > 0.7
 
@@ -223,16 +237,16 @@ class MaskedInObservation(Masked):
 
 @pytest.mark.parametrize("env", [Masked, MaskedInObservation])
 def test_masks_hold_in_exploration_evaluation_targets_and_advice(build, rule, env):
-    algorithm = build(quick(env, rule, advice_weight=1.0, n_step=1))
-    for net in algorithm.learner_group._learner.trainer.nets[0].values():
-        if net.network.layers["output"].outputs == 3:
-            net.online["output"][1][..., 2] = net.target["output"][1][..., 2] = 5
+    algorithm = build(one_step(env, rule, advice_weight=1.0))
+    for model in algorithm.learner_group._learner.trainer.models[0].values():
+        if model.network.layers["output"].fan_out == 3:
+            model.online["output"][1][..., 2] = model.target["output"][1][..., 2] = 5
     train(algorithm, 10)
-    if rule == "q_learning":  # -1 a step for ever; the illegal option's value would raise it
+    if rule == "dqn":  # -1 a step for ever; the illegal option's value would raise it
         assert values(algorithm)[0].mean() == pytest.approx(-2, abs=0.15)
     algorithm.add_agents(1)
     algorithm.train()
-    advised = values(algorithm)[1]["advised_action"]
+    advised = values(algorithm)[1][0]["advised_action"]
     assert advised[..., :2].sum(-1) == pytest.approx(1) and not advised[..., 2].any()
     assert score_of(algorithm).min() > -10 + LEARNED
 
@@ -269,8 +283,8 @@ def test_roles_train_with_their_own_spaces_and_only_advise_their_own(build, rule
     assert abs(scores.pop("medic_0")) < 2  # a new role starts fresh
     assert min(scores.values()) > LEARNED
     algorithm.train()
-    _, scouts, medics = algorithm.local_replay_buffer.get_state()["columns"]
-    leaning = scouts["advised_action"][:, 2, -1] - 0.5 * (rule == "q_learning")
+    _, scouts, medics = values(algorithm)[1]
+    leaning = scouts["advised_action"][:, 2, -1] - 0.5 * (is_discrete(rule))
     assert (np.sign(leaning) == scouts["obs"][:, 2, 0]).all()
     assert not medics["advised_action"].any()
 
@@ -294,7 +308,7 @@ def test_rivals_in_one_role_each_play_for_themselves(build, rule):
             own = {a: Signal.reward(self, a, actions) for a in actions}
             return 4 * own[agent] - 3 * sum(own.values())
 
-    algorithm = build(quick(Dilemma, rule, n_step=1))
+    algorithm = build(one_step(Dilemma, rule))
     train(algorithm, 15)
     assert score_of(algorithm).max() < -8
 
@@ -305,7 +319,7 @@ def test_rivals_are_not_taken_for_teammates_because_they_share_their_luck(build,
             own = {a: Signal.reward(self, a, actions) for a in actions}
             return 4 * own[agent] - 3 * sum(own.values()) + 20 * (self.time - 2)
 
-    algorithm = build(quick(Weather, rule, n_step=1))
+    algorithm = build(one_step(Weather, rule))
     train(algorithm, 25)
     assert score_of(algorithm).max() < -8  # teammates would earn 10
 
@@ -398,8 +412,8 @@ class Batch:
     def __init__(self, envs):
         self.envs = envs
 
-    def reset(self, worlds, seeds):
-        return [list(self.envs[w].reset(s)[0].values()) for w, s in zip(worlds, seeds, strict=True)]
+    def reset(self, envs, seeds):
+        return [list(self.envs[w].reset(s)[0].values()) for w, s in zip(envs, seeds, strict=True)]
 
     def step(self, actions):
         steps = [
@@ -468,11 +482,24 @@ def test_a_bad_value_stops_training_by_name_and_spares_the_checkpoint(
     assert_same(weights_of(algorithm), weights)
 
 
-def test_memory_is_flat_once_replay_is_full(build, rule):
-    import pickle
+def bytes_held_by(root):
+    """The memory of all the data that can be reached from an object."""
+    found, waiting, total = {}, [root], 0
+    while waiting:
+        if id(x := waiting.pop()) not in found and not isinstance(
+            x, type | ModuleType | FunctionType
+        ):
+            found[id(x)] = x
+            total += x.nbytes if isinstance(x, np.ndarray | torch.Tensor) else sys.getsizeof(x)
+            waiting += gc.get_referents(x)
+    return total
 
-    algorithm, sizes = build(quick(Signal, rule, replay_buffer_config={"capacity": 200})), []
+
+def test_memory_is_flat_once_replay_is_full(build, rule):
+    small = {} if "ppo" in rule else {"replay_buffer_config": {"capacity": 200}}
+    algorithm, held = build(quick(Signal, rule, **small)), []
     for _ in range(2):
         train(algorithm, 10)  # 960 steps, so episodes stand at the same point
-        sizes.append(len(pickle.dumps(algorithm._snapshot())))
-    assert sizes[1] == pytest.approx(sizes[0], abs=20)
+        held.append(bytes_held_by(algorithm))
+    assert held[0] > trainer_of(algorithm).buffer.storage["float32"].nbytes
+    assert held[1] - held[0] < 960 * 4  # less than one number for each step

@@ -16,6 +16,7 @@ from rllib_ina import (
     GrowthCallback,
     MADDPGConfig,
     MADDPGINAConfig,
+    MAPPOConfig,
     Stage,
     TeamDQNConfig,
     load_team,
@@ -33,17 +34,19 @@ from toys import (
     weights_of,
 )
 
-CONFIGS = [MADDPGConfig, MADDPGINAConfig, DyMACLConfig, TeamDQNConfig]
+CONFIGS = [MADDPGConfig, MADDPGINAConfig, DyMACLConfig, TeamDQNConfig, MAPPOConfig]
 
 
 def rule_of(config):
-    return config.RULE["rule"]
+    return config.RULE.NAME
 
 
 @pytest.mark.parametrize("paper", [False, True])
 @pytest.mark.parametrize("kind", CONFIGS)
 def test_every_algorithm_learns_grows_and_restores(build, kind, paper, tmp_path):
     config = quick(rule=rule_of(kind), config=kind().paper() if paper else kind())
+    if kind is MAPPOConfig and paper:  # it makes 10 passes over each tiny batch
+        config.training(lr=3e-3)
     algorithm = build(config.growth(schedule=[Stage(size=3, at_env_steps=960)]))
     assert train(algorithm, 10)["team"]["size"] == 2  # the result describes the old team
     assert algorithm.agent_ids == ["agent_0", "agent_1", "agent_2"]
@@ -127,7 +130,7 @@ def test_a_failed_growth_leaves_the_team_as_it_was(build, fails_at, tmp_path, mo
 
     algorithm, twin = build(quick(Cramped).growth(schedule=[Stage(3, 96)])), build(quick())
     (tmp_path / "cramped").touch()
-    monkeypatch.setattr("rllib_ina.rllib.learner.inherit", no_room)
+    monkeypatch.setattr("rllib_ina.train.trainer.Trainer.inherit", no_room)
     with pytest.raises(RuntimeError, match="no room"):
         algorithm.train()
     assert algorithm.train()["team"]["size"] == 2
@@ -256,7 +259,10 @@ def test_the_default_horizon_stretches_to_see_a_termination_coming(
     assert discount[0, 0, 0] == pytest.approx(gamma**n_step, rel=1e-5)
 
 
-@pytest.mark.parametrize(("rule", "sharing"), [("actor_critic", "none"), ("q_learning", "policy")])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "sharing"), [("maddpg", "none"), ("dqn", "policy"), ("ppo", "none")]
+)
 def test_a_compiled_runner_acts_as_an_eager_one_while_it_learns(build, rule, sharing):
     actions = []
     for compiled in (False, True):
@@ -265,7 +271,7 @@ def test_a_compiled_runner_acts_as_an_eager_one_while_it_learns(build, rule, sha
         algorithm.train()
         assert algorithm.learner_group._learner.trainer.progress.updates
         assert (algorithm.env_runner._compiled is not None) == compiled
-        actions.append(algorithm.local_replay_buffer.get_state()["columns"][0]["action"])
+        actions.append(algorithm.env_runner.get_state("episodes")["episodes"]["history"])
     np.testing.assert_allclose(*actions, atol=1e-3)
 
 

@@ -4,9 +4,10 @@ import torch
 from gymnasium.spaces import Box
 
 from rllib_ina import TeamReplayBuffer
+from rllib_ina.data.returns import n_step_transitions
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
-from toys import Signal, layout, random_rows, signal_factory
+from toys import Signal, layout, random_rollout, signal_factory
 
 
 def numbered(first, count):
@@ -19,8 +20,8 @@ def held(replay):
 
 def test_the_oldest_rows_make_way_and_memory_stays_put():
     replay = TeamReplayBuffer(describe(signal_factory(), 2), capacity=5)
-    address = replay.storage["float32"].data_ptr()
     replay.add(numbered(0, 3))
+    address = replay.storage["float32"].data_ptr()
     replay.add(numbered(3, 4))
     assert held(replay) == [5, 6, 2, 3, 4]
     replay.add(numbered(7, 12))
@@ -52,7 +53,7 @@ def test_images_stay_bytes_and_the_default_capacity_fits():
 
     replay = TeamReplayBuffer(describe(EnvFactory(Screen), 4))
     assert replay.unpack(replay.storage)[0]["pixels"].dtype == torch.uint8
-    assert 2**29 < sum(matrix.nbytes for matrix in replay.storage.values()) <= 2**30
+    assert 2**29 < replay.capacity * replay.row_bytes <= 2**30
 
 
 class Counting(Signal):
@@ -64,11 +65,12 @@ class Counting(Signal):
 
 
 def test_n_step_returns_stop_at_deaths_time_limits_and_the_fragments_end():
-    source = EnvFactory(Counting, {"length": 5}, layout=layout)
-    rows = {k: x[::4] for k, x in random_rows(source, 2, steps=6, gamma=0.5, n_step=3)[0].items()}
+    factory = EnvFactory(Counting, {"length": 5}, layout=layout)
+    [transitions] = n_step_transitions(random_rollout(factory, 2, steps=6), gamma=0.5, n_step=3)
+    rows = {name: x[::4] for name, x in transitions.items()}
     assert rows["reward"][:, 0, 0].tolist() == [6, 10, 3100, 6000, 10_000, 1]
     assert rows["discount"][:, 0, 0].tolist() == [0.25, 0.5, 0.125, 0.25, 0.5, 0.5]
     assert rows["next_obs"][:, 0, 1].tolist() == [2, 2, 5, 5, 5, 1]  # the true last observation
     assert rows["reward"][:, 1, 0].tolist() == [6, 10, 0, 0, 0, 1]
     assert rows["discount"][:2, 1, 0].tolist() == [0, 0]
-    assert rows["present"][:, 1, 0].tolist() == [1, 1, 0, 0, 0, 1]
+    assert rows["alive"][:, 1, 0].tolist() == [1, 1, 0, 0, 0, 1]

@@ -12,6 +12,7 @@ from rllib_ina import MADDPGINA, Stage, load_team
 from rllib_ina.algorithms import ALGORITHMS
 from toys import Signal, quick
 
+pytestmark = pytest.mark.slow
 RETURN = "team/return_per_agent"
 
 
@@ -32,7 +33,7 @@ def run_config(folder, iterations, **settings):
 @pytest.mark.parametrize("entry", ALGORITHMS.values(), ids=ALGORITHMS)
 def test_each_algorithm_runs_by_name_and_logs_its_newcomers(entry, tmp_path):
     name, config = entry.tune_name, entry.config()
-    config = quick(rule=config.RULE["rule"], config=config).growth(schedule=[Stage(3, 96)])
+    config = quick(rule=config.RULE.NAME, config=config).growth(schedule=[Stage(3, 96)])
     (result,) = tune.Tuner(name, param_space=config, run_config=run_config(tmp_path, 2)).fit()
     lines = Path(result.path, "result.json").read_text().splitlines()
     logged = [json.loads(line)["env_runners"]["agent_episode_returns_mean"] for line in lines]

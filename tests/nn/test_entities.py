@@ -12,13 +12,13 @@ from rllib_ina.env.factory import EnvFactory
 from rllib_ina.errors import InputError
 from rllib_ina.nn.encoder import RAY_CODE, Encoder
 from rllib_ina.nn.entities import NEIGHBOURS
-from rllib_ina.nn.features import look
+from rllib_ina.nn.features import preprocess
 from rllib_ina.nn.stack import initial, views
 from rllib_ina.spec.layout import blocks_at
 from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.team import Role, Team
 from rllib_ina.train.trainer import Trainer
-from toys import PLAIN, random_transitions, replace
+from toys import made_up_rollout, rule_for, tensors_of
 
 POOLED = Architecture(normalize=False)
 
@@ -29,14 +29,14 @@ def role_with(layout, agents=("a",)):
     return Role("agent", agents, space, Box(-1, 1, (1,)), blocks)
 
 
-def sight_of(role, numbers):
+def features_of(role, numbers):
     obs = torch.tensor(numbers, dtype=torch.float32).view(1, 1, -1)
-    return look(role, POOLED, {"obs": obs}, torch.zeros(2, role.width))
+    return preprocess(role, POOLED, {"obs": obs}, torch.zeros(1, 2, role.width))
 
 
 def test_an_entity_reads_its_gap_to_the_nearest_real_one_of_a_like_set():
     role = role_with({"goals": (2, 2), "mates": (3, 2), "tags": (1, 3)})
-    sets = sight_of(role, [3, 4, 0, 1, 3, 2, 0, 0, 0, -2, 3, 4, 0]).sets
+    sets = features_of(role, [3, 4, 0, 1, 3, 2, 0, 0, 0, -2, 3, 4, 0]).sets
     assert sets["goals"].inputs.flatten().tolist() == [3, 4, 2, 5, 0, 1, 3, 1]
     assert sets["mates"].inputs[0, 0, ::2, 2].tolist() == [2, 3]
     assert sets["tags"].inputs.flatten().tolist() == [3, 4, 0, 5]
@@ -45,14 +45,14 @@ def test_an_entity_reads_its_gap_to_the_nearest_real_one_of_a_like_set():
 def test_a_gap_is_zero_where_the_like_sets_are_empty():
     for mates in ([], [0, 0]):
         role = role_with({"goals": (1, 2), "mates": (len(mates) // 2, 2)})
-        assert sight_of(role, [3, 4, *mates]).sets["goals"].inputs[0, 0, 0, 2] == 0
+        assert features_of(role, [3, 4, *mates]).sets["goals"].inputs[0, 0, 0, 2] == 0
 
 
 def test_in_a_crowd_gaps_are_measured_to_the_nearest_neighbours():
     crowd = [[0, 0]] * 3 + [[x, 0] for x in range(NEIGHBOURS + 4, 0, -1)]
     role = role_with({"goals": (1, 2), "mates": (len(crowd), 2)})
-    sight = sight_of(role, [NEIGHBOURS + 3, 0, *np.ravel(crowd)])
-    assert sight.sets["goals"].inputs[0, 0, 0, 2] == 3
+    features = features_of(role, [NEIGHBOURS + 3, 0, *np.ravel(crowd)])
+    assert features.sets["goals"].inputs[0, 0, 0, 2] == 3
 
 
 def test_turning_a_ring_turns_its_bearings_and_keeps_its_peaks():
@@ -60,7 +60,7 @@ def test_turning_a_ring_turns_its_bearings_and_keeps_its_peaks():
     encode, readings = Encoder(role, POOLED), np.random.default_rng(0).random((3, 8))
     weights = views(encode.layers, initial(encode.layers, 1, torch.Generator().manual_seed(0)))
     (peaks, x, y), (turned_peaks, turned_x, turned_y) = (
-        encode(weights, sight_of(role, np.roll(readings, rays, 1))).view(3, RAY_CODE)
+        encode(weights, features_of(role, np.roll(readings, rays, 1))).view(3, RAY_CODE)
         for rays in (0, 1)
     )
     torch.testing.assert_close(turned_peaks, peaks)
@@ -88,14 +88,15 @@ def test_a_set_is_skipped_only_while_it_has_been_empty_and_to_no_effect():
     role = role_with({"self": 2, "messages": (2, 2)}, ("a", "b"))
     team, states = Team(2, role.agents, (role,)), []
     for skips in (True, False):
-        trainer = Trainer(team, replace(PLAIN, networks="pooled", normalize=True))
+        trainer = Trainer(rule_for(team, networks="pooled", normalize=True))
         if not skips:
-            trainer.standardisers[0].empty_sets = set
+            trainer.normalizers[0].empty_sets = set
         for silent in (True, False):
-            rows = random_transitions(team, np.random.default_rng(0))
-            rows[0]["obs"][..., 2:] *= not silent
+            rows = made_up_rollout(team, np.random.default_rng(0))
+            for name in ("obs", "next_obs"):
+                rows.columns[0][name][..., 2:] *= not silent
             trainer.store(rows)
             trainer.learn()
             assert bool(trainer._update.skipped.entities[0]) == (skips and silent)
-        states.append(trainer.get_state()["tensors"])
-    torch.testing.assert_close(*states)
+        states.append(tensors_of(trainer))
+    torch.testing.assert_close(*states, equal_nan=True)

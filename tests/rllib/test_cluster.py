@@ -8,8 +8,10 @@ import pytest
 import ray
 from ray.cluster_utils import Cluster
 
-from rllib_ina import DyMACLConfig, MADDPGConfig, Stage, TeamDQNConfig, load_team
-from toys import Signal, assert_same, quick, score_of, train
+from rllib_ina import DyMACLConfig, MADDPGConfig, Stage, load_team
+from toys import Signal, assert_same, quick, score_of, tensors_of, train
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -43,8 +45,9 @@ def kill_runner(algorithm):
     ray.kill(algorithm.env_runner_group._worker_manager.actors()[1], no_restart=False)
 
 
-def test_a_runner_killed_before_and_after_growth(build, tmp_path):
-    algorithm = build(quick(num_env_runners=2))
+@pytest.mark.parametrize("rule", ["maddpg", "ppo"])
+def test_a_runner_killed_before_and_after_growth(build, rule, tmp_path):
+    algorithm = build(quick(rule=rule, num_env_runners=2))
     for size in (2, 3):
         if size == 3:
             algorithm.add_agents(1)
@@ -58,16 +61,14 @@ def test_a_runner_killed_before_and_after_growth(build, tmp_path):
     path = algorithm.save_to_path(tmp_path)
     algorithm.stop()
 
-    smaller = build(quick(num_env_runners=1))
+    smaller = build(quick(rule=rule, num_env_runners=1))
     smaller.restore_from_path(path)
     assert_current(smaller, 3, 1)
 
 
 def test_a_lost_node(build, cluster):
     node = cluster.add_node(num_cpus=1, resources={"simulator": 1})
-    config = quick(
-        rule="q_learning", num_env_runners=1, custom_resources_per_env_runner={"simulator": 1}
-    )
+    config = quick(rule="dqn", num_env_runners=1, custom_resources_per_env_runner={"simulator": 1})
     algorithm = build(config.growth(schedule=[Stage(3, 96)]))
     train(algorithm, 2)
     cluster.remove_node(node)
@@ -87,22 +88,18 @@ def test_an_error_on_a_remote_runner_shows_its_own_traceback(build):
         algorithm.train()
 
 
-@pytest.mark.parametrize(("config", "compiled"), [(None, False), (TeamDQNConfig(), True)])
-def test_two_learners_hold_the_same_weights(build, config, compiled):
-    rule = "q_learning" if config else "actor_critic"
-    algorithm = build(
-        quick(rule=rule, config=config, num_learners=2, torch_compile_learner=compiled)
-    )
+@pytest.mark.parametrize(("rule", "compiled"), [("maddpg", False), ("dqn", True), ("ppo", False)])
+def test_two_learners_hold_the_same_weights(build, rule, compiled):
+    algorithm = build(quick(rule=rule, num_learners=2, torch_compile_learner=compiled))
 
     def assert_alike():
-        states = algorithm.learner_group.foreach_learner(
-            lambda own: own.trainer.get_state()["tensors"]
-        )
+        states = algorithm.learner_group.foreach_learner(lambda own: tensors_of(own.trainer))
         assert_same(*(state.get() for state in states))
 
     result = train(algorithm, 6)
     assert_alike()
-    assert result["learners"]["__all_modules__"]["num_env_steps_trained_lifetime"] == 2 * 16 * 528
+    trained = result["learners"]["__all_modules__"]["num_env_steps_trained_lifetime"]
+    assert trained == (4 * 576 if rule == "ppo" else 2 * 16 * 528)
     if not compiled:
         algorithm.add_agents(1)
         assert_alike()

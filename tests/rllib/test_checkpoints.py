@@ -13,9 +13,12 @@ from rllib_ina import MADDPGINA, Stage, load_team
 from toys import RULES, Signal, assert_same, quick, train, weights_of
 
 
-def growing(rule="actor_critic"):
+def growing(rule="maddpg"):
     """Episodes of 5 steps never end with an iteration's 24, and the small replay wraps round."""
-    config = quick(rule=rule, advice_weight=1.0, replay_buffer_config={"capacity": 150})
+    own = {"replay_buffer_config": {"capacity": 150}}
+    if rule == "ppo":  # an iteration ends with a batch half full
+        own = {"train_batch_size_per_learner": 72}
+    config = quick(rule=rule, advice_weight=1.0, seed=5, **own)
     return config.growth(schedule=[Stage(3, 288), Stage(4, 480)])
 
 
@@ -127,7 +130,7 @@ def test_a_checkpoint_of_other_networks_or_spaces_is_refused(build, tmp_path):
 def die_while(moment, folder):
     import ray
 
-    from rllib_ina.rllib import learner
+    from rllib_ina.train.trainer import Trainer
 
     def die(*args, **kwargs):
         ray.shutdown()
@@ -137,13 +140,14 @@ def die_while(moment, folder):
     train(algorithm, 2)
     algorithm.save_to_path(folder)
     if moment == "growing":
-        learner.inherit = die
+        Trainer.inherit = die
     algorithm.train()
     replace, moved = Path.replace, []
     Path.replace = lambda *args: die() if moved else moved.append(replace(*args))
     algorithm.save_to_path(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["growing", "saving"])
 def test_a_killed_driver_loses_no_checkpoint(build, moment, tmp_path):
     driver = multiprocessing.get_context("spawn").Process(target=die_while, args=(moment, tmp_path))
