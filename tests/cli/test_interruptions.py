@@ -9,7 +9,7 @@ from cli.tiny import run, same_weights, tiny
 from rllib_ina import load_team
 from rllib_ina.experiment import RunFolder
 
-ALGORITHMS = ["maddpg-ina"]  # one for each kind of buffer
+ALGORITHMS = ["maddpg-ina", "mappo"]  # one for each kind of buffer
 STAGES = "--team 2,3 --steps 96,48 --evals 2"
 ENV = "cli.interrupting:Fused"
 STATUS = {SIGKILL: -SIGKILL, SIGTERM: 130, SIGINT: 130}
@@ -24,6 +24,13 @@ SAVED = {
     "grown team's iteration": ((2, 96), (3, 104)),
     "hung step": ((2, 96), (3, 96)),
 }
+BLOWS = [  # to one run, in turn, with the team that is then the newest
+    ("first iteration", SIGTERM, (2, 8)),
+    ("save", SIGKILL, (2, 8)),
+    ("final scoring", SIGTERM, (2, 96)),
+    ("growth", SIGKILL, (2, 96)),
+    ("hung step", SIGINT, (3, 96)),
+]
 
 
 def newest(folder):
@@ -63,19 +70,11 @@ def test_a_local_run_ends_as_the_unbroken_one(unbroken, phase, number, tmp_path,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_run_with_a_remote_runner_outlives_one_blow_at_each_phase(
-    algorithm, tmp_path, monkeypatch
-):
+def test_a_run_with_a_remote_runner_ends_with_the_right_team(algorithm, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     command, folder = f"{tiny(algorithm, ENV)} {STAGES} --runners 1 --out run", RunFolder("run")
-    for phase, number, saved in [
-        ("first iteration", SIGTERM, (2, 8)),
-        ("save", SIGKILL, (2, 8)),
-        ("final scoring", SIGTERM, (2, 96)),
-        ("growth", SIGKILL, (2, 96)),
-        ("hung step", SIGINT, (3, 96)),
-        (None, 0, (3, 144)),
-    ]:
+    blows = BLOWS if algorithm == ALGORITHMS[0] else BLOWS[::3]  # each one starts Ray anew
+    for phase, number, saved in [*blows, (None, 0, (3, 144))]:
         arguments = command.split() + ["--resume"] * folder.exists()
         assert interrupted(arguments, phase, number) == STATUS.get(number, 0), phase
         assert newest(folder) == saved, phase
