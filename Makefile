@@ -2,7 +2,7 @@ BIN := .venv/bin
 export RAY_USAGE_STATS_ENABLED := 0
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
 
-.PHONY: install demo test lint benchmark benchmark-peers results
+.PHONY: install demo test quick lint benchmark benchmark-peers results
 
 install: .venv/installed
 
@@ -17,6 +17,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

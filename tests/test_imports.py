@@ -8,26 +8,53 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-CORE = ("spec", "nn", "data", "rules", "transfer", "inference", "train", "env")
-ABOVE = ("ray", "rllib_ina.rllib", "rllib_ina.algorithms", "rllib_ina.cli")
-FORBIDDEN = {f"rllib_ina/{package}": ABOVE for package in CORE} | {
-    "rllib_ina/rllib": ABOVE[2:],
-    "rllib_ina/algorithms": ABOVE[3:],
-    "envs/ina_envs": ("ray", "torch", "rllib_ina"),
-}
+LAYERS = [
+    *("spec", "compat", "nn", "data", "rules", "transfer", "inference", "train", "env"),
+    *("rllib", "algorithms", "experiment", "cli"),
+]
 
 
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_imports_point_one_way(package):
-    nodes = [
-        n for file in (ROOT / package).rglob("*.py") for n in ast.walk(ast.parse(file.read_bytes()))
+def nodes_in(folder):
+    return [
+        node for file in folder.rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))
     ]
-    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    imported |= {
-        alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
+
+
+def imported_by(folder):
+    nodes = nodes_in(folder)
+    names = {
+        f"{n.module}.{x.name}" for n in nodes if isinstance(n, ast.ImportFrom) for x in n.names
     }
-    assert imported
-    assert not [name for name in imported if name.startswith(FORBIDDEN[package])]
+    return names | {x.name for n in nodes if isinstance(n, ast.Import) for x in n.names}
+
+
+def test_the_layers_are_all_the_packages():
+    assert {file.parent.name for file in ROOT.glob("rllib_ina/*/__init__.py")} == {*LAYERS}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way(layer):
+    forbidden = [f"rllib_ina.{above}." for above in LAYERS[LAYERS.index(layer) + 1 :]]
+    if layer != "compat" and LAYERS.index(layer) < LAYERS.index("rllib"):
+        forbidden += ["ray", "rllib_ina.compat.ray"]
+    imported = imported_by(ROOT / "rllib_ina" / layer)
+    assert imported and not [name for name in imported if name.startswith(tuple(forbidden))]
+
+
+def test_the_environments_stand_alone():
+    imported = imported_by(ROOT / "envs")
+    assert not [name for name in imported if name.startswith(("ray", "torch", "rllib_ina"))]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_only_compat_imports_private_modules_and_only_the_cli_sets_the_process_up(layer):
+    folder = ROOT / "rllib_ina" / layer
+    private = [x for x in imported_by(folder) if x.startswith(("ray", "torch")) and "._" in x]
+    assert layer == "compat" or not private
+    stores = [n for n in nodes_in(folder) if isinstance(getattr(n, "ctx", None), ast.Store)]
+    code = "".join(file.read_text(encoding="utf-8") for file in folder.rglob("*.py"))
+    changes = any(ast.unparse(node).startswith("os.environ") for node in stores)
+    assert layer == "cli" or not (changes or "environ.setdefault" in code or "mallopt" in code)
 
 
 def test_the_package_help_and_check_load_neither_ray_nor_torch():

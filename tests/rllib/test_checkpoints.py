@@ -1,6 +1,7 @@
 import json
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -9,8 +10,11 @@ from pathlib import Path
 import pytest
 from ray.rllib.algorithms import Algorithm
 
-from rllib_ina import MADDPGINA, Stage, load_team
-from toys import RULES, Signal, assert_same, quick, train, weights_of
+from rllib_ina import MADDPGINA, MADDPGConfig, Stage, load_team
+from rllib_ina.data.buffer import Buffer
+from rllib_ina.train.trainer import Trainer
+from rllib_ina.waiting import Stopped, request_stop, stop_requested
+from toys import RULES, Signal, assert_same, quick, score_of, train, weights_of
 
 
 def growing(rule="maddpg"):
@@ -130,8 +134,6 @@ def test_a_checkpoint_of_other_networks_or_spaces_is_refused(build, tmp_path):
 def die_while(moment, folder):
     import ray
 
-    from rllib_ina.train.trainer import Trainer
-
     def die(*args, **kwargs):
         ray.shutdown()
         os.kill(os.getpid(), signal.SIGKILL)
@@ -172,3 +174,113 @@ assert len(rllib_ina.load_team({str(tmp_path)!r}).act({{"agent_0": [0, 0, 1, 1]}
 assert "ray" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_rows_that_were_stored_without_advice_give_none(build, tmp_path):
+    plain = build(quick(config=MADDPGConfig()))
+    train(plain, 6)
+    plain.add_agents(1)
+    train(plain, 6)
+    advised = build(quick(advice_weight=20.0))
+    advised.restore_from_path(plain.save_to_path(tmp_path))
+    [rows] = advised.local_replay_buffer.get_state()["columns"]
+    assert len(rows["advised"]) == 576 and not rows["advised"].any()
+    train(advised, 2)
+    assert score_of(advised).min() > 4.8  # advice to do 0 would pull it to about 1
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("rule", RULES)
+def test_a_restore_that_fails_halfway_changes_nothing(build, rule, size, tmp_path):
+    other = build(growing(rule).team(size=size).growth(schedule=[]).debugging(seed=9))
+    other.train()
+    state_file = Path(other.save_to_path(tmp_path), "algorithm_state.pkl")
+    state = pickle.loads(state_file.read_bytes())
+    del state["snapshot"]["board"]["recent"]  # it is read after the weights and the buffer
+    state_file.write_bytes(pickle.dumps(state))
+    algorithm, twin = build(growing(rule)), build(growing(rule))
+    algorithm.train()
+    with pytest.raises(KeyError):
+        algorithm.restore_from_path(tmp_path)
+    train(algorithm, 3), train(twin, 4)
+    assert_same(weights_of(algorithm), weights_of(twin))
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_growth_and_its_rollback_allocate_no_replay(build, fails, monkeypatch):
+    algorithm, twin = build(quick()), build(quick())
+    algorithm.train()
+    allocate = Buffer._allocate
+
+    def no_room(self, rows):
+        if rows:
+            raise MemoryError("no room for a second replay")
+        return allocate(self, rows)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Buffer, "_allocate", no_room)
+        if not fails:
+            algorithm.add_agents(1)
+            assert len(algorithm.agent_ids) == 3
+            return
+        patch.setattr(Trainer, "inherit", lambda *args: no_room(None, 1))
+        with pytest.raises(MemoryError):
+            algorithm.add_agents(1)
+    algorithm.train(), train(twin, 2)
+    assert_same(weights_of(algorithm), weights_of(twin))
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_restore_works_in_on_algorithm_init(build, rule, tmp_path):
+    saved = build(quick(rule=rule, size=3))
+    saved.train()
+    path = saved.save_to_path(tmp_path)
+    config = quick(rule=rule).callbacks(
+        on_algorithm_init=lambda algorithm, **kwargs: algorithm.restore_from_path(path)
+    )
+    algorithm = build(config)
+    assert algorithm.train()["training_iteration"] == saved.train()["training_iteration"] == 2
+    assert_same(weights_of(algorithm), weights_of(saved))
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_an_interrupted_iteration_loses_nothing(build, rule, tmp_path):
+    fuse = [30]  # of the iteration's 96 steps
+
+    class Interrupted(Signal):
+        def step(self, actions):
+            fuse[0] -= 1
+            if not fuse[0]:
+                request_stop()
+            return super().step(actions)
+
+    whole = build(quick(rule=rule, min_sample_timesteps_per_iteration=24))
+    algorithm = build(quick(Interrupted, rule))
+    try:
+        with pytest.raises(Stopped):
+            algorithm.train()
+    finally:
+        stop_requested.clear()
+    resumed = build(quick(rule=rule))
+    resumed.restore_from_path(algorithm.save_to_path(tmp_path))
+    train(whole, 5)
+    for other in (algorithm, resumed):
+        assert other.train()["num_env_steps_sampled_lifetime"] == 24 + 96
+        assert_same(weights_of(other), weights_of(whole))
+
+
+def test_files_follow_the_umask(build, tmp_path):
+    usual = os.umask(0o027)
+    try:
+        build(quick()).save_to_path(tmp_path)
+    finally:
+        os.umask(usual)
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o640}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_checkpoint_names_no_path_inside_the_package(build, rule, tmp_path):
+    algorithm = build(growing(rule))
+    train(algorithm, 4)
+    for file in Path(algorithm.save_to_path(tmp_path)).iterdir():
+        assert b"rllib_ina." not in file.read_bytes(), file.name

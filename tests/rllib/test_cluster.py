@@ -128,3 +128,33 @@ def test_the_command_line_joins_a_cluster(cluster, tmp_path):
     flags = ["--address", cluster.address, "--set", only_there, "--out", tmp_path]
     subprocess.run([sys.executable, *command.split(), *flags], check=True, timeout=300)
     assert load_team(tmp_path / "team_4").env_steps == 400
+
+
+def test_an_error_on_an_evaluation_runner_is_raised(build, tmp_path):
+    class Faulty(Signal):
+        def reset(self, seed=None, options=None):
+            assert not ((tmp_path / "break").exists() and seed >= 2**30), "out of order"
+            return super().reset(seed)
+
+    algorithm = build(quick(Faulty, evaluation_interval=1, evaluation_num_env_runners=1))
+    assert algorithm.train()["evaluation"]["env_runners"]["num_episodes"] == 10
+    (tmp_path / "break").touch()
+    with pytest.raises(RuntimeError, match="out of order"):
+        algorithm.train()
+
+
+def test_a_timeout_under_a_rollouts_time_is_named_and_the_rollout_still_counts(build):
+    config = quick(env_config={"wait": 0.05}, num_env_runners=1, sample_timeout_s=0.1)
+    algorithm = build(config.reporting(min_sample_timesteps_per_iteration=24))
+    with pytest.raises(ValueError, match=r"sample_timeout_s=0\.1"):
+        algorithm.train()
+    vars(algorithm.config)["sample_timeout_s"] = None
+    assert algorithm.train()["num_env_steps_sampled_lifetime"] == 24
+
+
+def test_remote_mappo_resumes_with_the_rollout_that_it_had_not_learned_from(build, tmp_path):
+    algorithm = build(quick(rule="ppo", num_env_runners=1, rollout_fragment_length="auto"))
+    algorithm.train()
+    local = build(quick(rule="ppo"))
+    local.restore_from_path(algorithm.save_to_path(tmp_path))
+    assert len(local.local_replay_buffer) == 48

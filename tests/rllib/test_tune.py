@@ -119,3 +119,18 @@ def test_resource_requests_cover_runners_learners_and_evaluation():
     config.evaluation(evaluation_interval=1, evaluation_num_env_runners=1)
     request = MADDPGINA.default_resource_request(config.to_dict()).required_resources
     assert request == {"CPU": 1 + 3 * 2 + 2, "GPU": 2}
+
+
+@pytest.mark.parametrize("rule", ["maddpg", "ppo"])
+def test_each_checkpoint_holds_the_team_that_its_metrics_describe(rule, tmp_path):
+    config, each = quick(rule=rule), tune.CheckpointConfig(checkpoint_frequency=1)
+    config.growth(schedule=[Stage(3, 96), Stage(4, 192)])
+    run = run_config(tmp_path, 3, checkpoint_config=each)
+    (result,) = tune.Tuner(config.algo_class, param_space=config, run_config=run).fit()
+    sizes = [
+        (len(load_team(c.path).agent_ids), m["team"]["size"]) for c, m in result.best_checkpoints
+    ]
+    assert sorted(sizes) == [(2, 2), (3, 3), (4, 4)]
+    first = config.algo_class.from_checkpoint(result.best_checkpoints[0][0])
+    assert first.train()["team"]["size"] == 3  # the growth that was due
+    first.stop()

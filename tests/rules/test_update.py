@@ -194,3 +194,20 @@ def test_compiled_and_eager_agree(settings):
         assert not torch.equal(start["online"], trainer.models[0]["policy"].tensors["online"])
         states.append(trainer.get_state()["models"])
     tree_map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4, rtol=1e-3), *states)
+
+
+def test_summed_values_have_the_gradient_of_one_error_for_the_team():
+    factory = signal_factory(discrete=True)
+    trainer = trainer_for(factory, 3, rule="dqn", team_values="sum", double_q=False)
+    trainer.store(random_rollout(factory, 3))
+    online = [own_layers(trainer.models[0]["policy"], "online", i) for i in range(3)]
+
+    batch, gradients = one_update(trainer)
+
+    q = sum(
+        (mlp(w, batch["obs"][:, i]) * batch["action"][:, i]).sum(1) for i, w in enumerate(online)
+    )
+    best = sum(mlp(w, batch["next_obs"][:, i]).amax(1) for i, w in enumerate(online)).detach()
+    loss = (q - batch["reward"].sum((1, 2)) - 0.9 * best).square().mean() / 3  # VDN, for each agent
+    for i in range(3):
+        torch.testing.assert_close(gradients["policy"][i], flat_gradient(loss, online[i]))

@@ -94,8 +94,7 @@ def outputs(trainer, rows, kind):
 def test_growth_and_shrinking_back_leave_the_teachers_as_they_were(
     shapes, action_space, size, more, networks, sharing, critic, normed
 ):
-    settings = replace(
-        rule_for,
+    settings = dict(
         networks=networks,
         sharing=sharing,
         critic=critic,
