@@ -44,7 +44,7 @@ def measure(name: str, compiled: bool) -> tuple[float, float]:
     )
     algorithm = config.framework(torch_compile_worker=compiled).build_algo()
     algorithm.train()  # makes the environments
-    for env in algorithm.env_runner._samplers["training"].envs:
+    for env in algorithm.env_runner._samplers["training"].envs.envs:
         env.step, env.reset = timed(env.step), timed(env.reset)
     times = []
     for _ in range(ITERATIONS):

@@ -10,33 +10,36 @@ from argparse import ArgumentParser
 
 import numpy as np
 import psutil
-from rllib_ina.train.threads import tuned_torch
+from rllib_ina.train.threads import torch_threads
 
+from rllib_ina.compat.torch import torch_threads
 from rllib_ina.data.replay import AdviceReplayBuffer
 from rllib_ina.env.baselines import random_play
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
-from rllib_ina.spec.settings import Settings
+from rllib_ina.rules.maddpg import MADDPGRule, MADDPGSettings
 from rllib_ina.train.trainer import Trainer
 
 CAPACITY, UPDATES = 5000, 10
 
 
 def measure(agents: int, device: str) -> None:
-    source, random = EnvFactory("ina/box_pushing-v0"), np.random.default_rng(0)
-    team = describe(source, agents)
-    sampler, times = Sampler(source, agents, team, worlds=10, random=random), []
+    factory, random = EnvFactory("ina/box_pushing-v0"), np.random.default_rng(0)
+    team = describe(factory, agents)
+    sampler, times = Sampler(factory, agents, team, num_envs=10, random=random), []
+    settings = MADDPGSettings(
+        replay_buffer_config={"type": AdviceReplayBuffer, "capacity": CAPACITY}
+    )
     for backend in (None, "inductor"):
-        trainer = Trainer(
-            team, Settings(), AdviceReplayBuffer(team, CAPACITY, device), backend=backend
-        )
-        while len(trainer.replay) < CAPACITY:
-            trainer.store(sampler.run(random_play(team, random), 25).transitions)
+        trainer = Trainer(MADDPGRule(team, settings), device=device, backend=backend)
+        while len(trainer.buffer) < CAPACITY:
+            trainer.store(sampler.run(random_play(team, random), 25))
 
         def learn(trainer: Trainer = trainer) -> None:
-            trainer.progress.owed = UPDATES
-            trainer.learn()[0]["q"].sum().item()  # waits for a GPU
+            trainer.progress.owed, trainer.progress.new_steps = UPDATES, 0
+            trainer.learn()
+            trainer.metrics[0]["qf_mean"].sum().item()  # waits for a GPU
 
         start = time.perf_counter()
         learn()
@@ -48,7 +51,7 @@ def measure(agents: int, device: str) -> None:
         *(f"{1e3 * spent:.2f}" for spent in times),
         f"{1e9 * times[1] / numbers:.0f}",
         f"{compiling:.0f}",
-        f"{CAPACITY * trainer.replay.row_bytes / 2**20:,.0f}",
+        f"{CAPACITY * trainer.buffer.row_bytes / 2**20:,.0f}",
         f"{psutil.Process().memory_info().rss / 2**20:,.0f}",
     )
 
@@ -67,6 +70,6 @@ if __name__ == "__main__":
         "replay MB",
         "process MB",
     )
-    with tuned_torch(threads=1):
+    with torch_threads(threads=1):
         for size in (2, 8, 32, 128):
             measure(size, options.device)

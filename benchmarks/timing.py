@@ -19,6 +19,10 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
+from rllib_ina.cli.process import keep_freed_memory
+
+keep_freed_memory()  # as the command line does
+
 
 def cpu_seconds(work: Callable[[], Any], seconds: float) -> float:
     """The median CPU time of a call, after one to warm up."""

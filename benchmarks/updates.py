@@ -1,7 +1,7 @@
 """Updates a CPU second through `algo.train()`, beside the peers and the matrix products alone.
 
 The workload is simple_spread with [64, 64] networks and a full replay of 100,000 steps. The peers
-are TorchRL and AgileRL, run from --peers; without that folder their columns are left empty.
+are TorchRL and AgileRL, run from --peers; without it their columns are left empty.
 """
 
 from timing import cpu_seconds, fill_replay, header, row, seconds_per_update  # isort: skip
@@ -144,10 +144,8 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--algo", choices=["maddpg", "dqn"], help="default: both")
     parser.add_argument("--seconds", type=float, default=2, help="for each peer")
-    parser.add_argument("--peers", type=Path, default=Path(__file__).parents[2] / "shared/peers")
+    parser.add_argument("--peers", type=Path, help="the folder benchmarks/peers")
     options = parser.parse_args()
-    if not (has_peers := (options.peers / "run").exists()):
-        print(f"Skipping the peers: {options.peers} has no `run` script.")
 
     header(
         "update",
@@ -162,7 +160,7 @@ def main() -> None:
     for case in (case for case in CASES if options.algo in (None, case.algo)):
         spent, over_floor = ours(update_alone(case), partial(floor, case))
         peer = ["", ""]
-        if has_peers:
+        if options.peers:
             rate, name = fastest_peer(case, options.peers, options.seconds)
             peer = [f"{rate:,.0f} ({name})", f"{1 / spent / rate:.1f}"]
         name, mode = case.algo + ", shared" * case.shared, "compiled" if case.compiled else "eager"

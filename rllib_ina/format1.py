@@ -25,6 +25,7 @@ MOVED = {
 }
 DERIVED = {"Team", "Role", "Block", "Actions", "Observations", "Leaf"}
 COLUMNS = {"present": "alive", "legal": "action_mask"}
+ADDED = {"agent_bias": False}  # newer settings, with the values under which old teams trained
 RULES = {"actor_critic": "maddpg", "q_learning": "dqn"}
 
 
@@ -60,6 +61,7 @@ def upgrade_config(state: State) -> State:
 def upgrade_export(description: State, arrays: dict[str, np.ndarray]) -> None:
     for name in ("rule", "critic", "team_values"):
         del description["architecture"][name]
+    description["architecture"] |= ADDED
     for role in range(len(description["team"]["roles"])):
         copies = len(arrays[f"{role}/average"])
         arrays[f"{role}/obs_units"] = np.stack([arrays.pop(f"{role}/standard")] * copies)
@@ -90,7 +92,7 @@ def upgrade_checkpoint(state: State) -> State:
         **dict.fromkeys(("terminated", "capped"), np.zeros(len(lengths), bool)),
     }
     snapshot = {
-        "structure": old["architecture"] | {"rule": RULES[old["architecture"]["rule"]]},
+        "structure": old["architecture"] | ADDED | {"rule": RULES[old["architecture"]["rule"]]},
         "learner": {"trainer": trainer, "buffer": buffer},
         "runner": old["runner"],
         "board": board,

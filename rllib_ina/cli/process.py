@@ -14,7 +14,7 @@ KEPT_BYTES, LARGEST_BLOCK = 512 << 20, 32 << 20
 def configure(address: str | None = None) -> None:
     """Call this before Ray is imported, which reads its variables then."""
     _find_users_files()
-    _keep_freed_memory()
+    keep_freed_memory()
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     # Join a cluster only when asked to, and keep a Ray of our own on loopback.
@@ -38,7 +38,7 @@ def _find_users_files() -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc would return each update's buffers to the system, and fault them in again."""
     if platform.libc_ver()[0] != "glibc":
         return

@@ -20,5 +20,5 @@ BUDGETS = {
 }
 
 
-def budget(env: object, algorithm: str | None = None) -> Budget:
+def budget(env: object) -> Budget:
     return BUDGETS.get(str(env), Budget(200_000, 200_000, 100, 20))

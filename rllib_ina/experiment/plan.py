@@ -56,7 +56,7 @@ class Plan:
         """The steps of each stage. `grown` says that the run starts from a trained team."""
         stages = len(self.sizes or [None])
         if self.steps is None:
-            return budget(self.config.env, self.algorithm).steps(stages, grown or bool(self.start))
+            return budget(self.config.env).steps(stages, grown or bool(self.start))
         given = self.steps if isinstance(self.steps, Sequence) else [self.steps]
         if len(given) not in (1, stages):
             raise InputError(

@@ -13,14 +13,13 @@ from rllib_ina.spec.team import AgentId, Role
 
 IDENTITY = "identity"
 OUTPUT = "output"
+AGENT_BIAS = "identity/output"
 
 
 class Network:
     """What all networks share: a trunk of hidden layers, and one copy for each agent or role."""
 
     __call__: Callable[..., Tensor]
-
-    identity_scale = 0.05  # of the first weights that tell a shared network's agents apart
 
     def __init__(self, role: Role, architecture: Architecture) -> None:
         self.role, self.architecture = role, architecture
@@ -41,9 +40,7 @@ class Network:
         layers[OUTPUT] = Layer(inputs, outputs, gain)
         if self.shared:  # a learned bias for each agent lets like agents act differently
             agents = dict.fromkeys(self.role.agents, 1)
-            layers[IDENTITY] = Layer(
-                agents, units(self.hiddens[0]), self.identity_scale * len(agents) ** 0.5
-            )
+            layers[IDENTITY] = Layer(agents, units(self.hiddens[0]), 0.05 * len(agents) ** 0.5)
         return layers
 
     def _identify(self, w: Weights, x: Tensor) -> Tensor:
@@ -69,7 +66,10 @@ class PolicyNetwork(Network):
         super().__init__(role, architecture)
         self.encode = Encoder(role, architecture)
         trunk = self._trunk(self.encode.outputs, {"action": role.actions.width})
+        if self.shared and architecture.agent_bias:
+            trunk[AGENT_BIAS] = Layer(trunk[IDENTITY].inputs, trunk[OUTPUT].outputs, gain=0)
         self.layers = self.encode.layers | trunk | (extra or {})
 
     def __call__(self, w: Weights, features: Features) -> Tensor:
-        return self._finish(w, self._identify(w, linear(self.encode(w, features), w["hidden/0"])))
+        x = self._finish(w, self._identify(w, linear(self.encode(w, features), w["hidden/0"])))
+        return x + w[AGENT_BIAS][0].transpose(0, 1) if AGENT_BIAS in w else x

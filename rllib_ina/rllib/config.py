@@ -47,7 +47,7 @@ class TeamConfig(GrowingConfig):
         super().__init__(algo_class=algo_class)
 
         self.state_layout: Layout | None = None
-        self.evaluation_max_episode_steps = MAX_EPISODE_STEPS
+        self.eval_max_episode_steps = MAX_EPISODE_STEPS
         self._entropy: int | None = None  # stands in for a seed that was not given
 
         self.env_runner_cls = TeamEnvRunner

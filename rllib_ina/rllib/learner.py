@@ -131,6 +131,7 @@ class TeamLearner(TorchLearner):
             for row in range(policy.network.copies):
                 own = {name: x[row : row + 1] for name, x in arrays.items()}
                 self.trainer.adopt(role, row, policy.network, own)
+        self.trainer.transfer.teach_itself()
 
     def _set_modules(self, states: Mapping[str, Any]) -> None:
         """Every state is checked before any is taken on."""

@@ -224,9 +224,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
     ) -> Evaluated:
         if episodes:
             seeds = episode_seeds(episodes, int(sampler.random.integers(2**63)))
-            played = sampler.score(
-                play, seeds, self._evaluation_config.evaluation_max_episode_steps
-            )
+            played = sampler.score(play, seeds, self._evaluation_config.eval_max_episode_steps)
             return Evaluated(played, int(played.lengths.sum()), int(played.agent_steps.sum()))
         rollout = sampler.run(
             play, -(-int(steps or 0) // sampler.envs.count) or self._rollout_length

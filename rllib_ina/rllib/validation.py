@@ -20,7 +20,7 @@ RLLIB_TRAINING = set(inspect.signature(AlgorithmConfig.training).parameters) - {
 HONOURED = {
     # Ours, beside each rule's settings
     *("team_size", "size_key", "layout", "state_layout", "roles", "growth_schedule"),
-    *("_team", "_first_size", "_fitted_size", "_entropy"),
+    *("eval_max_episode_steps", "_team", "_first_size", "_fitted_size", "_entropy"),
     # What is built, and how it is run
     *("algo_class", "_is_frozen", "env", "env_config", "seed", "explore", "policies_to_train"),
     *("_train_batch_size_per_learner", "_model_config", "_learner_class", "learner_config_dict"),
@@ -56,7 +56,7 @@ REMEDIES = {
 RANGES = {  # of the settings that belong to no rule
     "metrics_num_episodes_for_smoothing": count(1),
     "min_sample_timesteps_per_iteration": number(0),
-    "evaluation_max_episode_steps": count(1),
+    "eval_max_episode_steps": count(1),
     "sample_timeout_s": optional(POSITIVE),
     "seed": optional(count(0, MAX_SEED)),
     "explore": FLAG,

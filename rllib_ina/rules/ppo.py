@@ -29,8 +29,9 @@ MAX_LOG_RATIO = 5.0  # another agent's action can be far likelier under this pol
 class PPOSettings(CriticSettings):
     train_batch_size_per_learner: int = 2048
     num_envs_per_env_runner: int = 32
+    agent_bias: bool = True  # without it, like agents that see the same never learn to differ
     grad_clip: float | None = 1.0
-    policy_averaging: float = 0.01
+    policy_averaging: float = 0.002
     critic_warmup: int = 16
     advice_half_life: float | None = 100
 
@@ -46,7 +47,7 @@ class PPOSettings(CriticSettings):
     minibatch_size: int | None = setting(
         512, optional(count(1)), "Team steps in an update, at most a batch. None is a whole batch."
     )
-    entropy_coeff: Scheduled = setting(0.003, scheduled(number(0)), "The weight of the entropy.")
+    entropy_coeff: Scheduled = setting(0.01, scheduled(number(0)), "The weight of the entropy.")
     initial_std: float = setting(
         0.6, POSITIVE, "The deviation of continuous actions before tanh, at the start of training."
     )
@@ -70,7 +71,7 @@ class PPOSettings(CriticSettings):
 class PPORule(Rule):
     NAME = "ppo"
     SETTINGS = PPOSettings
-    HORIZON = Horizon(gamma=0.97)
+    HORIZON = Horizon(gamma=0.95)
     VALUE_NETWORKS = ("critic",)
     VALUE_RATE = 0.02
     NEEDS_EXPLORATION = True

@@ -67,6 +67,12 @@ class Architecture:
         (64, 64), each(count(1), "a list of layer widths"), "The hidden layers.", "structure"
     )
     fcnet_use_layernorm: bool = setting(True, FLAG, "LayerNorm in hidden layers.", "structure")
+    agent_bias: bool = setting(
+        False,
+        FLAG,
+        "Whether a shared policy adds a bias for each agent to its outputs.",
+        "structure",
+    )
     normalize: bool = setting(True, FLAG, "Standardise observations and values.", "structure")
 
     @classmethod

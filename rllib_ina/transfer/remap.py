@@ -55,7 +55,7 @@ def remap_weights(
     result, before = fresh.clone(), views(old, rows)
     for name, (weight, bias) in views(new, result).items():
         if name in old:
-            was, now, like = old[name], new[name], models if name == IDENTITY else None
+            was, now, like = old[name], new[name], models if name.startswith(IDENTITY) else None
             known = remap(before[name][0], 1, was.inputs, now.inputs, like=like)
             weight.copy_(remap(known, 2, was.outputs, now.outputs))
             bias.copy_(remap(before[name][1], 2, was.outputs, now.outputs))

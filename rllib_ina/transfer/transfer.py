@@ -59,6 +59,12 @@ class Transfer:
             inherit_normalizer(self.normalizers[-1], old.normalizers[-1], [0])
         self._freeze_teachers()
 
+    def teach_itself(self) -> None:
+        """Let shared policies, as they are now, advise themselves while new critics learn."""
+        if self.rule.settings.sharing == "policy":
+            self.students = [list(range(len(role.agents))) for role in self.rule.team.roles]
+            self._freeze_teachers()
+
     def advise(self, rows: Transitions, obs: list[Features]) -> None:
         """Add to `rows` the proposal that its own teacher values most (equations 15 and 16)."""
         teachers = self.frozen_teachers or self.models

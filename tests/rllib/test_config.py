@@ -143,9 +143,10 @@ def test_each_of_a_rules_settings_changes_what_it_learns(build, rule):
         return next(iter(algorithm.get_weights().values()))["average"]
 
     plain = learned()
+    changed = CHANGED | {"agent_bias": not quick(rule=rule).agent_bias}
     elsewhere = {"newcomers", "use_state"}  # they need other sharing, or a state
     for name in quick(rule=rule).defaults().keys() - elsewhere:
-        assert not np.array_equal(learned(**{name: CHANGED[name]}), plain), name
+        assert not np.array_equal(learned(**{name: changed[name]}), plain), name
 
 
 def test_paper_is_table_1_and_later_settings_win():

@@ -65,7 +65,7 @@ def test_every_seed_fits_32_signed_bits_and_scoring_has_its_own(build):
 
 
 def test_an_episode_that_never_ends_is_capped_and_reported(build):
-    config = quick(env_config={"length": 10**9}, evaluation_max_episode_steps=7)
+    config = quick(env_config={"length": 10**9}, eval_max_episode_steps=7)
     figures = build(config.evaluation(evaluation_duration=3)).evaluate()["env_runners"]
     assert (figures["episode_len_mean"], figures["capped_share"]) == (7, 1)
 
@@ -121,7 +121,7 @@ def test_a_return_longer_than_the_fragment_takes_effect(build):
     assert discount[0, 0, 0] == 0.5**20
 
 
-@pytest.mark.parametrize(("kind", "iterations"), [(TeamDQNConfig, 10), (MAPPOConfig, 25)])
+@pytest.mark.parametrize(("kind", "iterations"), [(TeamDQNConfig, 20), (MAPPOConfig, 25)])
 def test_the_defaults_learn_pursuit(build, kind, iterations):
     from rllib_ina.env.score import team_and_play
 

@@ -38,7 +38,7 @@ LEARNED = 4  # of the 5 that perfect play earns; random play earns 0
 
 
 def values(algorithm):
-    """The value that each agent's network gives to the best action in fresh states, and their rows."""
+    """Each agent's value of its best action in fresh states, and the rows that hold them."""
     trainer = trainer_of(algorithm)
     trainer.store(own_rollout(trainer, factory_of(algorithm.config)))
     stored = trainer.buffer.get_state()["columns"]

@@ -71,7 +71,7 @@ def test_one_agent_takes_on_a_strangers_weights_and_the_others_are_untouched(bui
     algorithm.train()
     np.testing.assert_equal(
         *(
-            x["standard"]
+            x["standard"][:, :3]
             for x in (algorithm.get_weights()["agent_0"], source.get_weights()["agent_1"])
         )
     )

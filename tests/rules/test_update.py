@@ -22,7 +22,9 @@ def mlp(parts, x):
 
 
 def flat_gradient(loss, parts):
-    return torch.cat([gradient.flatten() for gradient in torch.autograd.grad(loss, parts)])
+    return torch.cat(
+        [gradient.flatten() for gradient in torch.autograd.grad(loss, parts, retain_graph=True)]
+    )
 
 
 def one_update(trainer):
