@@ -55,7 +55,8 @@ def uninterrupted() -> Iterator[None]:
 def request_stop() -> None:
     """For a signal handler. Raises `Stopped` in this thread's wait, or else in the next wait."""
     stop_requested.set()
-    if not _shields and _waits.pop(threading.get_ident(), None):
+    if not _shields and threading.get_ident() in _waits:
+        del _waits[threading.get_ident()]
         raise Stopped
 
 

@@ -5,8 +5,6 @@ Every critic reads its own agent first, so any copy can stand for any agent of i
 `obs` has the features of each role, and then those of the environment's state if the team has one.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -54,7 +52,7 @@ class Critic(Network):
         return layers
 
     def _inputs(self, w: Weights, obs: list[Features], actions: Actions) -> Tensor:
-        return _with_action(actions and actions[self.index], self.encode(w, obs[self.index]))
+        return _with_action(_of(actions, self.index), self.encode(w, obs[self.index]))
 
     def _state_code(self, w: Weights, state: Features) -> Tensor:
         """Each copy's code of the state: [copies, batch, code]."""
@@ -95,7 +93,7 @@ class DenseCritic(Critic):
         agents, batch, _ = obs[self.index].vector.shape
         parts = []
         for index in self._order:
-            each = _with_action(actions and actions[index], obs[index].vector)
+            each = _with_action(_of(actions, index), obs[index].vector)
             each = obs[index].keep_alive(each).transpose(0, 1)
             if index == self.index:
                 ordered = each.index_select(1, _own_first(agents, each.device))
@@ -132,7 +130,7 @@ class PooledCritic(Critic):
     ) -> Tensor:
         terms = []
         for index, (role, features) in enumerate(zip(self.team.roles, obs, strict=False)):
-            x = self._first_layer(w, index, features, actions and actions[index])
+            x = self._first_layer(w, index, features, _of(actions, index))
             if self.encode_state and index == self.index:
                 x = x + self._state_code(w, obs[-1]).unsqueeze(1)
             codes = features.keep_alive(self._activate(x))  # [copies, agents, batch, code]
@@ -165,8 +163,12 @@ def make_critic(team: Team, index: int, settings: CriticSettings, reads_actions:
     return kind(team, index, settings, reads_actions)
 
 
-def _with_action(action: Any, x: Tensor) -> Tensor:
-    return torch.cat([action, x], -1) if isinstance(action, Tensor) else x
+def _of(actions: Actions, role: int) -> Tensor | None:
+    return None if actions is None else actions[role]
+
+
+def _with_action(action: Tensor | None, x: Tensor) -> Tensor:
+    return x if action is None else torch.cat([action, x], -1)
 
 
 def _for_each(x: Tensor, copies: int) -> Tensor:

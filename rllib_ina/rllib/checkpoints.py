@@ -31,9 +31,9 @@ class _Pickler(cloudpickle.CloudPickler):
     """Stores our classes by their public names, so that their code can move."""
 
     def reducer_override(self, obj: Any) -> Any:
-        ours = isinstance(obj, type) and obj.__module__.startswith("rllib_ina.")
-        if ours and getattr(rllib_ina, obj.__name__, None) is obj:
-            return resolve_name, (f"rllib_ina:{obj.__name__}",)
+        name = obj.__name__ if isinstance(obj, type) else ""
+        if name and getattr(rllib_ina, name, None) is obj:
+            return resolve_name, (f"rllib_ina:{name}",)
         return super().reducer_override(obj)
 
 

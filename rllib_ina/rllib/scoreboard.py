@@ -51,8 +51,9 @@ class Scoreboard:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Scoreboard":
-        own = {"recent": Episodes(**state["recent"]), "agent_steps": dict(state["agent_steps"])}
-        return cls(**state | own)
+        board = cls(**state)
+        board.recent, board.agent_steps = Episodes(**state["recent"]), dict(board.agent_steps)
+        return board
 
     def get_state(self) -> dict[str, Any]:
         return vars(self) | {"recent": self.recent._asdict(), "agent_steps": dict(self.agent_steps)}

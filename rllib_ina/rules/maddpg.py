@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -54,7 +54,7 @@ class MADDPGRule(OffPolicyRule):
     NAME = "maddpg"
     SETTINGS = MADDPGSettings
     HORIZON = Horizon(gamma=0.92, n_step=4)
-    VALUE_NETWORKS: Any = ("critic",)
+    VALUE_NETWORKS: ClassVar[tuple[str, ...]] = ("critic",)
     MAX_BLOCK_VARIANCE = 4  # or a wide block would drown the action in a critic's first layer
 
     def distribution(self, role: Role) -> Distribution:

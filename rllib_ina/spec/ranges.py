@@ -21,7 +21,7 @@ class Range(NamedTuple):
 
 def number(low: float, high: float = math.inf, *, above: bool = False) -> Range:
     def holds(x: Any) -> bool:
-        is_number = isinstance(x, Real) and not isinstance(x, bool) and abs(x) < math.inf
+        is_number = isinstance(x, Real) and not isinstance(x, bool) and abs(float(x)) < math.inf
         return is_number and low <= x <= high and not (above and x == low)
 
     bound = f"above {low}" if above else f"{low} or more"
