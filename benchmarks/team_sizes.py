@@ -10,7 +10,6 @@ from argparse import ArgumentParser
 
 import numpy as np
 import psutil
-from rllib_ina.train.threads import torch_threads
 
 from rllib_ina.compat.torch import torch_threads
 from rllib_ina.data.replay import AdviceReplayBuffer
