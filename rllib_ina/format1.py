@@ -25,7 +25,8 @@ MOVED = {
 }
 DERIVED = {"Team", "Role", "Block", "Actions", "Observations", "Leaf"}
 COLUMNS = {"present": "alive", "legal": "action_mask"}
-ADDED = {"agent_bias": False}  # newer settings, with the values under which old teams trained
+# Newer settings, with the values under which old teams trained
+ADDED = {"agent_bias": False, "compress_outliers": False, "padding_code": False}
 RULES = {"actor_critic": "maddpg", "q_learning": "dqn"}
 
 

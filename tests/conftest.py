@@ -8,11 +8,20 @@ os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["PYTHONPATH"] = os.path.dirname(__file__)  # Ray's workers import the toy tasks
 
+from unittest import mock
+
 import pytest
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def own_variables():
+    """A command sets variables for its whole process, which here is that of the later tests."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture

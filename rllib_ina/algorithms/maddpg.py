@@ -28,6 +28,7 @@ class MADDPGConfig(TeamConfig):
         "fcnet_hiddens": [64, 64],
         "fcnet_use_layernorm": False,
         "normalize": False,
+        "padding_code": False,
         "use_state": False,
         "gamma": 0.99,
         "n_step": 1,

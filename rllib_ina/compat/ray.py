@@ -61,17 +61,35 @@ def local_learner(group: Any) -> Any:
 
 
 class LightRunnerGroup(EnvRunnerGroup):
-    """RLlib's group puts its config in Ray's store, which starts Ray even for a local runner."""
+    """RLlib's group puts its config in Ray's store. This one passes it by value.
 
-    def __init__(self, config: Any, **options: Any) -> None:
-        if config.num_env_runners:
-            super().__init__(config=config, **options)
-            return
-        self._env_creator = self._policy_class = self._logdir = self._tune_trial_id = None
-        self._remote_config, self.env_runner_cls = config, config.env_runner_cls
-        self._ignore_ray_errors_on_env_runners, self._num_env_runners_dropped_lifetime = False, 0
-        self._worker_manager = FaultTolerantActorManager(init_id=1)
-        self._setup(config=config)
+    So a local runner needs no Ray, and a remote one can restart after the store has been lost.
+    """
+
+    def __init__(
+        self, config: Any, logdir: Any = None, tune_trial_id: Any = None, pg_offset: int = 0
+    ) -> None:
+        restarts = config.restart_failed_env_runners
+        self._remote_config = self._remote_config_obj_ref = config
+        self._remote_args = {
+            "num_cpus": config.num_cpus_per_env_runner,
+            "num_gpus": config.num_gpus_per_env_runner,
+            "resources": config.custom_resources_per_env_runner,
+            "max_restarts": config.max_num_env_runner_restarts if restarts else 0,
+        }
+        self._env_creator, self._policy_class, self.env_runner_cls = (
+            None,
+            None,
+            config.env_runner_cls,
+        )
+        self._logdir, self._tune_trial_id, self._pg_offset = logdir, tune_trial_id, pg_offset
+        self._ignore_ray_errors_on_env_runners = config.ignore_env_runner_failures or restarts
+        self._num_env_runners_dropped_lifetime = 0
+        self._worker_manager = FaultTolerantActorManager(
+            max_remote_requests_in_flight_per_actor=config.max_requests_in_flight_per_env_runner,
+            init_id=1,
+        )
+        self._setup(config=config, num_env_runners=config.num_env_runners)
 
     def kill_remote_runners(self) -> None:
         self._worker_manager.clear()

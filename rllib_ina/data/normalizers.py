@@ -13,6 +13,7 @@ from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.team import Role
 
 SETTLE_STEPS = 20_000  # a feature's statistics are final this long after it first varies
+BULK, VAST = 8, 100  # outliers lie past a gap 100 times the spread of 8 or more values
 PRIVATE_SHARE = 0.1  # of the rewards' variance, below which a role counts as sharing them
 
 
@@ -28,6 +29,13 @@ def accumulate(moments: Tensor, sums: Tensor) -> None:
     total = count + sums[0]
     drift, square = torch.stack([sums[1], count * variance + sums[2]]) / total.clamp(min=1)
     moments.copy_(torch.stack([total, mean + drift, (square - drift.square()).clamp(min=0)]))
+
+
+def _end_of_bulk(ascending: Tensor) -> Tensor:
+    """For each column, the last value before a gap that dwarfs the spread of all below it."""
+    last, following = ascending[BULK - 1 : -1], ascending[BULK:]
+    spread = last - ascending[0]
+    return last.where((spread > 0) & (following - last > VAST * spread), torch.inf).amin(0)
 
 
 class Statistics(NamedTuple):
@@ -57,6 +65,7 @@ class Normalizer:
         self, role: Role, architecture: Architecture, obs_units: Tensor, max_variance: float
     ) -> None:
         self.blocks, self.obs_units, device = role.blocks, obs_units, obs_units.device
+        self.skips_outliers = architecture.compress_outliers
         self.labels: Labels = {block.name: block.features for block in role.blocks}
         features = list(self.labels.values())
         self.table = obs_units.new_zeros(len(Statistics._fields), sum(features)).double()
@@ -88,15 +97,31 @@ class Normalizer:
             x, weight = part.reshape(-1, block.features), alive.reshape(-1, 1)
             if block.count is not None:
                 weight = weight.expand(-1, block.count).reshape(-1, 1)
-                if block.features > 1:
-                    weight = weight * x.any(1, keepdim=True)
+                if block.features > 1 or block.padding:
+                    weight = weight * (x != x.new_tensor(block.padding or 0)).any(1, keepdim=True)
+            if self.skips_outliers:
+                weight = weight * self._inliers(x, weight, span)
             sums[:3, span] = power_sums(x - stats.mean[span], weight)
-            sums[3, span] = weight.T @ x.sign().abs()
+            sums[3, span] = (weight * x.sign().abs()).sum(0)
         sums *= unsettled
         accumulate(self.table[:3], sums)
         stats.non_zeros.add_(sums[3])
         stats.steps_varied.add_(stats.varies, alpha=len(obs))
         self.refresh()
+
+    def _inliers(self, x: Tensor, weight: Tensor, span: slice) -> Tensor:
+        """Whether each value lies with the bulk of its feature's, and not past a vast gap.
+
+        A sensor that reads 9999 for "nothing" would otherwise flatten all its other readings.
+        """
+        rows = x[weight[:, 0] > 0]
+        if len(rows) <= BULK or not (rows != rows[0]).any():
+            return torch.ones_like(weight)
+        mean, deviation = self._all.mean[span], self._all.variance[span].sqrt()
+        known = torch.stack([mean - deviation, mean + deviation]).float()
+        values = torch.cat([rows, torch.where(deviation > 0, known, rows[0])]).sort(0).values
+        low, high = -_end_of_bulk(-values.flip(0)), _end_of_bulk(values)
+        return ((low <= x) & (x <= high)) | (low > high)
 
     def settle(self) -> None:
         """Keep the statistics of every feature that has varied, however young they are."""

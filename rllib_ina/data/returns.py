@@ -24,13 +24,22 @@ class Horizon(NamedTuple):
         return Horizon(1 - (1 - self.gamma) / stretch, round(self.n_step * stretch**0.5))
 
 
+def finite_rows(rollout: Rollout, gamma: float) -> list[Arrays]:
+    """The rollout's rows. With γ = 1 a time limit terminates too, or values would be unbounded."""
+    rows = rollout.rows()
+    for role in rows if gamma == 1 else ():
+        if "terminated" in role:
+            role["terminated"] = role["terminated"] | rollout.ended.reshape(-1, 1, 1)
+    return rows
+
+
 def n_step_transitions(rollout: Rollout, gamma: float, n_step: int) -> list[Arrays]:
     """The rollout's rows, with "reward" summed over n steps and "next_…" from after them.
 
     "discount" is that of the next value, and 0 after termination. A sum stops early when any agent
     leaves, since a central critic needs the whole team at one moment.
     """
-    rows, envs = rollout.rows(), rollout.ended.shape[1]
+    rows, envs = finite_rows(rollout, gamma), rollout.ended.shape[1]
     roles = [role for role in rows if "reward" in role]
     discount = np.full((rollout.steps, 1, 1), gamma, np.float32)
     if n_step > 1:

@@ -151,7 +151,7 @@ def _blocks_of_space(factory: EnvFactory, role: Role, size: int) -> tuple[Block,
             shape = leaf.space.shape
             each = gain if len(shape) <= 1 else spaces.flatdim(space) // max(space.shape[0], 1)
             if gain > 0 and each and width % each == 0 and shape[1:] == space.shape[1:]:
-                block = Block(leaf.name, each, width // each, gain // each)
+                block = Block(leaf.name, each, width // each, gain // each, ordered=True)
         blocks.append(block)
     return tuple(blocks)
 

@@ -105,7 +105,11 @@ def _zombies(n: int, stem: str, config: Config) -> Blocks:
 
 def _foraging(n: int, stem: str, config: Config) -> Blocks:
     player = 3 if config.get("observe_agent_levels", True) else 2  # row, column and level
-    return {"food": (config["max_num_food"], 3), "self": player, "others": (n - 1, player)}
+    unseen = [-1, -1, 0]  # out of sight, or eaten
+    food = {"count": config["max_num_food"], "features": 3, "padding": unseen}
+    others = {"count": n - 1, "features": player, "padding": unseen[:player]}
+    blocks = {"food": food, "self": {"features": player}, "others": others}
+    return {name: block | {"position": [0, 1]} for name, block in blocks.items()}
 
 
 def _warehouse(n: int, stem: str, config: Config) -> Blocks:

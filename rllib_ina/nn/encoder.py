@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
-from rllib_ina.nn.entities import Entities, entity_inputs, is_pooled
+from rllib_ina.nn.entities import Entities, entity_inputs, is_plain, is_pooled
 from rllib_ina.nn.features import Features
 from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
 from rllib_ina.spec.observations import Leaf
@@ -30,9 +30,10 @@ class Encoder:
         self.summed = architecture.pooling == "sum"
         self.layers: Layers = {}
         self.plain: Labels = {
-            block.name: block.width for block in role.blocks if not is_pooled(block, architecture)
+            block.name: block.width for block in role.blocks if is_plain(block, architecture)
         }
         self.outputs = dict(self.plain)
+        self.counts: dict[str, int] = {}  # of the sets that have a code for padding
         self.rings = {block.name for block in role.blocks if block.rays}
         for block in (block for block in role.blocks if is_pooled(block, architecture)):
             name = f"{prefix}set/{block.name}"
@@ -44,6 +45,9 @@ class Encoder:
                 for part in ("",) if self.summed else ("", "/score"):
                     self.layers[name + part] = Layer(inputs, units(ENTITY_CODE))
                 self.outputs["set", block.name] = ENTITY_CODE
+                if architecture.padding_code and (block.features > 1 or block.padding):
+                    self.layers[f"{name}/padding"] = Layer({}, units(ENTITY_CODE), gain=0)
+                    self.counts[block.name] = block.count or 0
         for leaf in role.observations.images:
             self.layers |= _image_layers(f"{prefix}image/{leaf.name}", leaf)
             self.outputs["image", leaf.name] = IMAGE_CODE
@@ -52,7 +56,11 @@ class Encoder:
         parts = [features.vector]
         for name, entities in features.sets.items():
             pool = _around if name in self.rings else self._pool
-            parts.append(pool(w, f"{self.prefix}set/{name}", entities))
+            code = pool(w, f"{self.prefix}set/{name}", entities)
+            if name in self.counts:  # what looks like padding may be an entity at the origin
+                padded = (self.counts[name] - entities.real.sum(2)).log1p()
+                code = torch.addcmul(code, padded, w[f"{self.prefix}set/{name}/padding"][1])
+            parts.append(code)
         for name, image in features.images.items():
             parts.append(_convolve(w, f"{self.prefix}image/{name}", image))
         return torch.cat(parts, -1) if len(parts) > 1 else parts[0]

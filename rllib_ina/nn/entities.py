@@ -1,11 +1,12 @@
 """The sets of like entities and the rings of rays in an observation, for pooled networks."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from rllib_ina.nn.stack import Labels
 from rllib_ina.spec.layout import Block
 from rllib_ina.spec.settings import Architecture
 
@@ -19,11 +20,12 @@ class Entities(NamedTuple):
 
 
 class Readings(NamedTuple):
-    """One set's part of the observations."""
+    """One set's part of the observations. Tensors are [agents, batch, count, numbers]."""
 
-    raw: Tensor  # [agents, batch, count, features]
-    standardised: Tensor
-    gain: Tensor  # [copies, 1, features]: from the first's units to the second's
+    inputs: Tensor  # standardised
+    points: Tensor  # raw: where each entity is, for its gap
+    gain: Tensor  # [copies, 1, numbers]: what standardises the points
+    scaled: Tensor  # the standardised points
     real: Tensor
 
     @classmethod
@@ -35,13 +37,33 @@ class Readings(NamedTuple):
         else:
             shape = (*raw.shape[:2], block.count or 0, block.features)
             raw, standardised = raw.view(shape), standardised.view(shape)
-        if block.rays or block.features == 1:
-            return cls(raw, standardised, gain[..., :1], torch.ones_like(raw[..., :1]))
-        return cls(raw, standardised, gain[..., : block.features], raw.abs().sum(-1, True).sign())
+        if block.padding:
+            parts = (raw[..., i : i + 1] - value for i, value in enumerate(block.padding))
+            real = torch.cat(list(parts), -1).abs().sum(-1, True).sign()
+        elif block.rays or block.features == 1:
+            real = torch.ones_like(raw[..., :1])
+        else:
+            real = raw.abs().sum(-1, True).sign()
+        return cls(standardised, raw, gain[..., : block.readings], standardised, real)
+
+    def relative_to(self, origin: Tensor, position: tuple[int, ...]) -> "Readings":
+        """With each entity's offset from the agent in place of its position, and its signs."""
+        offset = columns_at(self.points, position) - origin.unsqueeze(2)
+        gain = origin.new_zeros(1, 1, 1)
+        if self.gain.shape[-1]:  # one for all axes, so that directions stay true
+            gain = columns_at(self.gain, position).mean(-1, keepdim=True)
+        scaled = offset * gain.unsqueeze(1)
+        rest = [i for i in range(self.inputs.shape[-1]) if i not in position]
+        inputs = torch.cat([columns_at(self.inputs, rest), scaled, offset.sign()], -1)
+        return Readings(inputs, offset, gain, scaled, self.real)
 
     def emptied(self) -> "Readings":
-        raw, standardised, real = (x[:, :, :0] for x in (self.raw, self.standardised, self.real))
-        return Readings(raw, standardised, self.gain, real)
+        inputs, points, _, scaled, real = (x[:, :, :0] for x in self)
+        return Readings(inputs, points, self.gain, scaled, real)
+
+
+def columns_at(x: Tensor, indices: Sequence[int]) -> Tensor:
+    return torch.cat([x[..., :0], *(x[..., i : i + 1] for i in indices)], -1)
 
 
 def is_pooled(block: Block, architecture: Architecture) -> bool:
@@ -49,13 +71,19 @@ def is_pooled(block: Block, architecture: Architecture) -> bool:
     return architecture.networks == "pooled" and (is_ring or block.count is not None)
 
 
-def entity_inputs(
-    block: Block, blocks: tuple[Block, ...], architecture: Architecture
-) -> dict[Hashable, int]:
+def is_plain(block: Block, architecture: Architecture) -> bool:
+    """Whether networks read the block column by column. An ordered set is also pooled."""
+    return block.ordered or not is_pooled(block, architecture)
+
+
+def entity_inputs(block: Block, blocks: tuple[Block, ...], architecture: Architecture) -> Labels:
     """What is read of an entity: its features and, for attention, its gap and their length."""
+    own: Labels = {"features": block.readings}
+    if axes := len(block.position):
+        own = {"others": block.features - axes, "offset": axes, "signs": axes}
     if architecture.pooling == "sum" or block.rays:
-        return {"features": block.readings}
-    return {"features": block.features, "gap": int(bool(_like(block, blocks))), "length": 1}
+        return own
+    return own | {"gap": int(bool(_like(block, blocks))), "length": 1}
 
 
 def read_sets(
@@ -63,19 +91,21 @@ def read_sets(
 ) -> dict[str, Entities]:
     entities = {}
     for block, own in sets.items():
-        inputs = own.standardised
+        inputs = own.inputs
         if architecture.pooling == "attention" and not block.rays:
             others = [sets[other] for other in _like(block, tuple(sets))]
             gap = [_gap(own, others).clamp(max=limit)] if others else []
-            inputs = torch.cat([inputs, *gap, inputs.norm(dim=-1, keepdim=True)], -1)
+            inputs = torch.cat([inputs, *gap, own.scaled.norm(dim=-1, keepdim=True)], -1)
         entities[block.name] = Entities(inputs, own.real)
     return entities
 
 
 def _like(block: Block, blocks: tuple[Block, ...]) -> list[Block]:
-    """The other sets whose entities have as many features."""
+    """The other sets that have positions too or, without those, as many features."""
     sets = (other for other in blocks if other.count is not None and other != block)
-    return [other for other in sets if other.features == block.features]
+    if block.position:
+        return [other for other in sets if other.position]
+    return [other for other in sets if other.features == block.features and not other.position]
 
 
 def _gap(own: Readings, others: list[Readings]) -> Tensor:
@@ -83,17 +113,20 @@ def _gap(own: Readings, others: list[Readings]) -> Tensor:
 
     Pooling each set apart would hide this: which landmark, say, has no teammate near it.
     """
-    points, real = others[0].raw, others[0].real
+    points, real = others[0].points, others[0].real
     if len(others) > 1:
-        points, real = torch.cat([x.raw for x in others], 2), torch.cat([x.real for x in others], 2)
+        points, real = (
+            torch.cat([x.points for x in others], 2),
+            torch.cat([x.real for x in others], 2),
+        )
     penalty = FAR * (1 - real)
-    if not points.shape[2] or not own.raw.shape[2]:
+    if not points.shape[2] or not own.points.shape[2]:
         return torch.zeros_like(own.real)
     if points.shape[2] > NEIGHBOURS:
         lengths = (points * own.gain[:, None]).square().sum(-1, keepdim=True) + penalty
         nearest = lengths.topk(NEIGHBOURS, 2, largest=False).indices
         points = points.gather(2, nearest.expand(-1, -1, -1, points.shape[3]))
         penalty = penalty.gather(2, nearest)
-    offsets = (own.raw.unsqueeze(3) - points.unsqueeze(2)) * own.gain[:, None, None]
+    offsets = (own.points.unsqueeze(3) - points.unsqueeze(2)) * own.gain[:, None, None]
     least = (offsets.square().sum(-1) + penalty.mT).amin(-1, keepdim=True)
     return least.sqrt() * (least < FAR)

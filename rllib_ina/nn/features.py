@@ -1,12 +1,13 @@
 """What a role's networks read: observations, standardised and split by their layout."""
 
 from collections.abc import Container
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rllib_ina.nn.entities import Entities, Readings, is_pooled, read_sets
+from rllib_ina.nn.entities import Entities, Readings, columns_at, is_plain, is_pooled, read_sets
 from rllib_ina.nn.stack import Labels
 from rllib_ina.spec.layout import Block
 from rllib_ina.spec.settings import Architecture
@@ -40,18 +41,27 @@ def preprocess(
     raw = vector = columns["obs"]
     mean, gain = obs_units[:, :1], obs_units[:, 1:]
     if architecture.normalize:
-        vector = ((raw - mean) * gain).clamp(-CLIP, CLIP)
+        scaled = (raw - mean) * gain
+        vector = scaled.clamp(-CLIP, CLIP)
+        if architecture.compress_outliers:  # logarithmic past the clip, so that order is kept
+            excess = scaled - vector
+            vector = vector + excess.abs().log1p() * excess.sign()
     sets = {}
     if any(is_pooled(block, architecture) for block in role.blocks):
         gain = gain if architecture.normalize else torch.ones_like(gain)
-        plain, start = [], 0
-        for block in role.blocks:
-            span, start = slice(start, start + block.width), start + block.width
+        ends = accumulate(block.width for block in role.blocks)
+        spans = {b: slice(end - b.width, end) for b, end in zip(role.blocks, ends, strict=True)}
+        own = next((b for b in spans if b.position and b.count is None), None)
+        for block, span in spans.items():
             if is_pooled(block, architecture):
                 readings = Readings.of(block, raw[..., span], vector[..., span], gain[..., span])
+                if own and block.position:
+                    origin = columns_at(raw[..., spans[own]], own.position)
+                    readings = readings.relative_to(origin, block.position)
                 sets[block] = readings.emptied() if block.name in empty else readings
-            else:
-                plain.append(vector[..., span])
+        plain = [
+            vector[..., span] for block, span in spans.items() if is_plain(block, architecture)
+        ]
         vector = plain[0] if len(plain) == 1 else torch.cat([*plain, vector[..., :0]], -1)
     images = _images(role, columns["pixels"]) if "pixels" in columns else {}
     entities = read_sets(sets, architecture, CLIP)

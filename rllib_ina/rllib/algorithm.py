@@ -11,6 +11,7 @@ import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
+from rllib_ina import format1
 from rllib_ina.compat.ray import cpus_for_good, local_learner, on_learners, set_up, start_ray
 from rllib_ina.data.rollout import Rollout
 from rllib_ina.errors import InputError, nearest
@@ -79,7 +80,7 @@ class TeamAlgorithm(Checkpointed):
                 self._learners(lambda learner: learner.store(rollouts))
         self._count(SAMPLED, board.env_steps)
         self._count(TRAINED, self._learners(lambda learner: learner.trained_steps())[0])
-        self.metrics.aggregate(self._send_weights(weights), key="env_runners")
+        self.metrics.aggregate(self._send_weights(self._weights()), key="env_runners")
 
     def step(self) -> dict[str, Any]:
         before = Scoreboard.from_state(self._board.get_state())
@@ -231,19 +232,36 @@ class TeamAlgorithm(Checkpointed):
     def _structure(self) -> State:
         return {"rule": self._rule.NAME} | self._rule.settings.group("structure")
 
-    def _check_snapshot(self, snapshot: State, path: Location) -> None:
-        _check_same(snapshot.get("structure", {}), self._structure(), path)
+    def _check_snapshot(self, snapshot: State, path: Location) -> State:
+        changes = self._settings_for(snapshot.get("structure", {}), self._structure(), path)
         if not all(
             np.isfinite(x).all() for x in tree.flatten(snapshot["learner"]["trainer"]["models"])
         ):
             raise InputError(f"{path} holds weights that are NaN or infinite.")
+        return changes
+
+    def _settings_for(self, saved: State, own: State, path: Location) -> State:
+        """A team keeps its own values of the settings that are newer than format 1."""
+        defaults = self.config.defaults()
+        changes = {
+            name: saved[name]
+            for name in saved.keys() & format1.ADDED
+            if saved[name] != own[name] == defaults[name]
+        }
+        for name, value in (own | changes).items():
+            if saved.get(name) != value:
+                raise InputError(
+                    f"{path} was trained with {name}={saved.get(name)!r}, and this algorithm has "
+                    f"{value!r}. Use the same algorithm and setting, or from_checkpoint."
+                )
+        return changes
 
     def _config_like(self, saved: Team, path: Location, **changes: Any) -> Any:
         """Critics that trained without the environment's state go on without it."""
-        config = super()._config_like(saved, path)
+        config = super()._config_like(saved, path, **changes)
         state = (config or self.config)._team.state
         if state and not saved.state and self.config.use_state == "auto":
-            return super()._config_like(saved, path, use_state=False, state_layout=None)
+            return super()._config_like(saved, path, **changes, use_state=False, state_layout=None)
         if (state and state.blocks) != (saved.state and saved.state.blocks):
             raise InputError(
                 f"{path} was trained with another state() of the environment, or another use_state."
@@ -268,8 +286,8 @@ class TeamAlgorithm(Checkpointed):
         """The policies are the export's, and all else starts afresh."""
         trained = load_team(export)
         saved, own = trained.policies[0].network.architecture, self._rule.settings.architecture
-        _check_same(vars(saved), vars(own), export)
-        config = super()._config_like(trained.team, export) or self.config.copy(copy_frozen=False)
+        changes = self._settings_for(vars(saved), vars(own), export)
+        config = super()._config_like(trained.team, export, **changes)
 
         def load(before: State) -> None:
             self._learners(lambda learner: learner.start_from(trained))
@@ -277,21 +295,12 @@ class TeamAlgorithm(Checkpointed):
             self._count(SAMPLED, trained.env_steps)
             self._send_weights()
 
-        self._become(config, load)
+        self._become(config or self.config.copy(copy_frozen=False), load)
         self._schedule_paused, self._due = False, None
         self._stages_done = stages_reached(self._stages, self.team.size, self.config._first_size)
 
     def _save_team(self, folder: Path) -> None:
         self.trained_team().save(folder)
-
-
-def _check_same(saved: State, own: State, path: Location) -> None:
-    for name, value in own.items():
-        if saved.get(name) != value:
-            raise InputError(
-                f"{path} was trained with {name}={saved.get(name)!r}, and this algorithm has "
-                f"{value!r}. Use the same algorithm and setting, or from_checkpoint."
-            )
 
 
 def _check_cpus(config: Any) -> None:

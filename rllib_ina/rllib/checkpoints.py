@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -91,8 +92,8 @@ class Checkpointed(Growing):
             if files.version_of(state, folder) == 1:
                 state = format1.upgrade_checkpoint(state)
             saved, snapshot = Team.from_json(state["team"]), state["snapshot"]
-            self._check_snapshot(snapshot, path)
-        self._become(self._config_like(saved, path), lambda _: self._load(snapshot))
+            changes = self._check_snapshot(snapshot, path) or {}
+        self._become(self._config_like(saved, path, **changes), lambda _: self._load(snapshot))
         self._schedule_paused, self._stages_done = False, state["stages_done"]
         self._due = state["due"]
         if state["schedule"] != [tuple(stage) for stage in self._stages]:
@@ -134,15 +135,15 @@ class Checkpointed(Growing):
         description = {"format_version": files.FORMAT_VERSION, "team": self.team.to_json()}
         (folder / files.DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
 
-    def _check_snapshot(self, snapshot: State, path: Location) -> None:
-        """Raise `InputError` if this algorithm cannot take the snapshot on."""
+    def _check_snapshot(self, snapshot: State, path: Location) -> State | None:
+        """Raise `InputError` if the snapshot cannot be taken on. Returns the settings it needs."""
 
 
 def _outline(team: Team, blocks: bool) -> dict[str, Any]:
     return {
         role.name: (
             sorted(role.agents, key=repr),
-            [(block.count, block.features, block.rays) for block in role.blocks]
+            [replace(block, name="", per_size=0) for block in role.blocks]
             if blocks
             else role.width,
             role.actions.choices or role.action_space,

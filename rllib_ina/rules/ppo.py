@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rllib_ina.data.buffer import RolloutBuffer, advice_fields, float_fields
-from rllib_ina.data.returns import Horizon, advantages
+from rllib_ina.data.returns import Horizon, advantages, finite_rows
 from rllib_ina.data.rollout import OBSERVED, Rollout
 from rllib_ina.nn.critics import make_critic
 from rllib_ina.nn.distributions import LOG_STD, Categorical, SquashedGaussian, Stochastic
@@ -94,7 +94,7 @@ class PPORule(Rule):
         return RolloutBuffer(self.team, extras, self._round_size, device)
 
     def transitions(self, rollout: Rollout, horizon: Horizon, estimate: Estimate) -> list[Arrays]:
-        rows, envs = rollout.rows(), rollout.ended.shape[1]
+        rows, envs = finite_rows(rollout, horizon.gamma), rollout.ended.shape[1]
         continues = [rollout.continues(r) for r in range(len(self.team.roles))]
         # Where an agent continues, its next value is the value of its next row.
         stops = [(rollout.columns[r]["alive"] > c).any((2, 3)) for r, c in enumerate(continues)]

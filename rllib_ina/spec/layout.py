@@ -1,13 +1,15 @@
 """A layout names the blocks of an observation, so that they can be matched across a growth."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-from rllib_ina.errors import InputError
+from rllib_ina.errors import InputError, nearest
+from rllib_ina.spec import ranges
 
-Layout = Callable[[int], Mapping[str, int | tuple[int, int] | Mapping[str, int]]]
+Layout = Callable[[int], Mapping[str, int | tuple[int, int] | Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,9 @@ class Block:
     """Plain features, or `count` like entities, which gain `per_size` with each step of size.
 
     With `rays`, the features are runs of that many: one reading in each direction of a ring.
+    `position` has the indices of the features that are coordinates: in a set each entity's, and in
+    plain features the agent's own. An entity that equals `padding`, or else is all zeros, is none.
+    A set is `ordered` unless someone has said that its order means nothing.
     """
 
     name: str
@@ -22,6 +27,13 @@ class Block:
     count: int | None = None
     per_size: int = 0
     rays: int = 0
+    position: tuple[int, ...] = ()
+    padding: tuple[float, ...] = ()
+    ordered: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("position", "padding"):  # JSON has lists
+            object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
     def width(self) -> int:
@@ -72,10 +84,40 @@ def _parse(entries: Any) -> dict[str, Block]:
                 len(entry) == 2 and int(rays) > 2 and int(each) > 0
             ):
                 blocks[name] = Block(str(name), int(rays) * int(each), rays=int(rays))
+            case {"features": Integral() as each} if int(each) > 0:
+                blocks[name] = _described(str(name), **entry)
             case _:
                 raise InputError(
                     f"The layout gives block {name!r} the size {entry!r}. "
-                    "Use a number of features, a pair (entities, features of each), or "
+                    "Use a number of features, a pair (entities, features of each), "
+                    '{"count": entities, "features": of each, "position": [indices]}, or '
                     '{"rays": 3 or more, "readings": of each ray}.'
                 )
+    own = [len(b.position) for b in blocks.values() if b.position and b.count is None]
+    others = {len(b.position) for b in blocks.values() if b.position and b.count is not None}
+    if (own or others) and (len(own) != 1 or others != {*own}):
+        raise InputError(
+            "A layout with positions needs one plain block that has the agent's own, and one or "
+            "more sets whose positions have as many coordinates."
+        )
     return blocks
+
+
+def _described(name: str, /, features: int, **options: Any) -> Block:
+    indices = f"a list of indices below {features}"
+    allowed = {
+        "count": ranges.count(0),
+        "position": ranges.each(ranges.count(0, features - 1), indices),
+        "padding": ranges.each(ranges.number(-math.inf), f"a row of {features} numbers", features),
+        "ordered": ranges.FLAG,
+    }
+    for key, value in options.items():
+        if key not in allowed:
+            raise InputError(f"The layout's block {name!r} has no {key!r}.{nearest(key, allowed)}")
+        allowed[key].check(f"The {key} of the layout's block {name!r}", value)
+    if "count" not in options and (stray := options.keys() - {"position"}):
+        raise InputError(f"The layout's block {name!r} has {stray.pop()!r}, so it needs a count.")
+    count = int(options.pop("count")) if "count" in options else None
+    position = tuple(map(int, options.pop("position", ())))
+    padding = tuple(map(float, options.pop("padding", ())))
+    return Block(name, int(features), count, position=position, padding=padding, **options)

@@ -1,4 +1,4 @@
-"""How an observation of any space becomes flat arrays: features, pixels and legal actions."""
+"""How an observation of any space becomes flat arrays: features, pixels and an action mask."""
 
 import math
 from collections.abc import Iterator

@@ -74,6 +74,19 @@ class Architecture:
         "structure",
     )
     normalize: bool = setting(True, FLAG, "Standardise observations and values.", "structure")
+    compress_outliers: bool = setting(
+        True,
+        FLAG,
+        "Whether a feature's extreme values are compressed and left out of its statistics, "
+        "instead of clipped.",
+        "structure",
+    )
+    padding_code: bool = setting(
+        True,
+        FLAG,
+        "Whether pooled networks can tell how many rows of a set are padding.",
+        "structure",
+    )
 
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:

@@ -26,13 +26,11 @@ def test_thread_settings_are_put_back():
     assert (torch.get_num_threads(), torch.utils.deterministic.fill_uninitialized_memory) == before
 
 
-def test_a_local_group_has_all_of_rllibs_attributes_but_those_for_remote_runners(
-    build, monkeypatch
-):
+def test_our_runner_group_has_the_attributes_of_rllibs(build, monkeypatch):
     config = build(quick()).config
     monkeypatch.setattr("ray.put", lambda x: x)
-    missing = vars(EnvRunnerGroup(config=config)).keys() - vars(LightRunnerGroup(config)).keys()
-    assert missing == {"_remote_config_obj_ref", "_remote_args", "_pg_offset"}
+    theirs, ours = vars(EnvRunnerGroup(config=config)), vars(LightRunnerGroup(config))
+    assert (ours.keys(), ours["_remote_args"]) == (theirs.keys(), theirs["_remote_args"])
 
 
 @pytest.mark.slow

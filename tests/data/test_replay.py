@@ -74,3 +74,9 @@ def test_n_step_returns_stop_at_deaths_time_limits_and_the_fragments_end():
     assert rows["reward"][:, 1, 0].tolist() == [6, 10, 0, 0, 0, 1]
     assert rows["discount"][:2, 1, 0].tolist() == [0, 0]
     assert rows["alive"][:, 1, 0].tolist() == [1, 1, 0, 0, 0, 1]
+
+
+def test_with_no_discount_a_time_limit_ends_the_return():
+    rollout = random_rollout(signal_factory(), 2, steps=6)
+    [rows] = n_step_transitions(rollout, gamma=1.0, n_step=2)
+    assert rows["discount"][::4, 0, 0].tolist() == [1, 1, 1, 0, 0, 1]

@@ -100,3 +100,34 @@ def test_a_set_is_skipped_only_while_it_has_been_empty_and_to_no_effect():
             assert bool(trainer._update.skipped.entities[0]) == (skips and silent)
         states.append(tensors_of(trainer))
     torch.testing.assert_close(*states, equal_nan=True)
+
+
+GRID = {
+    "food": {"count": 2, "features": 3, "position": [1, 2], "padding": [0, -1, -1]},
+    "self": {"features": 2, "position": [0, 1]},
+    "mates": {"count": 1, "features": 2, "position": [0, 1], "padding": [-1, -1]},
+}
+
+
+def test_entities_with_positions_are_read_relative_to_the_agent():
+    sets = features_of(role_with(GRID), [7, 0, 0, 0, -1, -1, 3, 4, 0, 2]).sets
+    # Its other feature, its offset, the offset's signs, its gap to the mate, and its distance
+    assert sets["food"].inputs[0, 0, 0].tolist() == [7, -3, -4, -1, -1, 2, 5]
+    assert sets["food"].real.flatten().tolist() == [1, 0]
+    assert sets["mates"].inputs[0, 0, 0, :5].tolist() == [-3, -2, -1, -1, 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"self": 2}, "one plain block that has the agent's own"),
+        ({"self": {"features": 2, "position": [0]}}, "as many coordinates"),
+        ({"self": {"features": 2, "position": [0, 2]}}, "indices below 2"),
+        ({"self": {"features": 2, "positon": [0, 1]}}, "no 'positon'. Did you mean 'position'"),
+        ({"self": {"features": 2, "ordered": True}}, "needs a count"),
+        ({"mates": {"count": 1, "features": 2, "padding": [0]}}, "a row of 2 numbers"),
+    ],
+)
+def test_a_malformed_block_is_refused(change, message):
+    with pytest.raises(InputError, match=message):
+        role_with(GRID | change)

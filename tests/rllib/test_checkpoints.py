@@ -200,7 +200,7 @@ def test_a_restore_that_fails_halfway_changes_nothing(build, rule, size, tmp_pat
     state_file.write_bytes(pickle.dumps(state))
     algorithm, twin = build(growing(rule)), build(growing(rule))
     algorithm.train()
-    with pytest.raises(KeyError):
+    with pytest.raises(TypeError, match="recent"):
         algorithm.restore_from_path(tmp_path)
     train(algorithm, 3), train(twin, 4)
     assert_same(weights_of(algorithm), weights_of(twin))

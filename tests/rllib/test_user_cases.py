@@ -47,7 +47,8 @@ def values(algorithm):
 
 
 def one_step(env, rule, **settings):
-    return quick(env, rule, **settings, **{"lambda_": 0} if "ppo" in rule else {"n_step": 1})
+    own = {"lambda_": 0, "lr": 3e-3} if "ppo" in rule else {"n_step": 1}
+    return quick(env, rule, **settings, **own)
 
 
 class Steady(Signal):

@@ -11,7 +11,7 @@ import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics.stats import LifetimeSumStats
 
-from rllib_ina.compat.ray import start_ray
+from rllib_ina.compat.ray import on_learners, start_ray
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
 from rllib_ina.rllib.growable.learners import read_learner, write_learner, write_weights
@@ -89,7 +89,7 @@ class GrowableAlgorithm(Checkpointed):
             if module not in own:
                 raise InputError(f"There is no module {module!r}.{nearest(module, own)}")
         fitted = {m: fit_weights(self.config, m, x, own[m]) for m, x in weights.items()}
-        group._get_results(group.foreach_learner(lambda x: write_weights(x, fitted)))
+        on_learners(group, lambda x: write_weights(x, fitted))
         update = self._acting_weights()
         for runners in self._runner_groups():
             runners.foreach_env_runner(lambda runner: runner.set_state(update))
@@ -116,8 +116,8 @@ class GrowableAlgorithm(Checkpointed):
         return int(self.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0))
 
     def _returns(self) -> dict[AgentId, float]:
-        seen = {a: [e[a] for e in self._episodes if a in e] for a in self.team.agents}
-        return {agent: float(np.mean(returns)) for agent, returns in seen.items() if returns}
+        played = {a: [e[a] for e in self._episodes if a in e] for a in self.team.agents}
+        return {agent: float(np.mean(returns)) for agent, returns in played.items() if returns}
 
     def _runner_groups(self) -> list[Any]:
         return [group for group in (self.env_runner_group, self.eval_env_runner_group) if group]
@@ -128,7 +128,7 @@ class GrowableAlgorithm(Checkpointed):
         return {"rl_module": state["learner"]["rl_module"]}
 
     def _read_learner(self) -> State:
-        return self.learner_group._get_results(self.learner_group.foreach_learner(read_learner))[0]
+        return on_learners(self.learner_group, read_learner)[0]
 
     def _read_connectors(self) -> State:
         """From a runner that samples: RLlib does not merge every connector into the local one."""
@@ -148,7 +148,7 @@ class GrowableAlgorithm(Checkpointed):
         self._newcomers, self._episodes = list(state["newcomers"]), list(state["episodes"])
         self._iteration, env_steps = state["iteration"], self._env_steps()
         group, learned = self.learner_group, state["learner"]
-        group._get_results(group.foreach_learner(lambda x: write_learner(x, learned, env_steps)))
+        on_learners(group, lambda x: write_learner(x, learned, env_steps))
         update = state["connectors"] | self._acting_weights()
         update["num_env_steps_sampled_lifetime"] = env_steps
 

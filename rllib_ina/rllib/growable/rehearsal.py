@@ -27,7 +27,7 @@ from rllib_ina.spec.team import AgentId, Team
 ROWS = 32
 
 
-class Cast:
+class Assembly:
     """The connectors and the module specs that a config has for one team."""
 
     def __init__(self, config: Any, team: Team) -> None:
@@ -55,7 +55,7 @@ def rehearse(config: Any, teams: list[Team]) -> None:
     config = config.copy(copy_frozen=False)
     config.fit(teams[0])
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        for old, new in pairwise(Cast(config, team) for team in teams):
+        for old, new in pairwise(Assembly(config, team) for team in teams):
             try:
                 _check_connector_states(old, new)
                 _check_modules(old, new)
@@ -78,7 +78,7 @@ def _neighbour(config: Any, team: Team) -> list[Team]:
     return []
 
 
-def _check_connector_states(old: Cast, new: Cast) -> None:
+def _check_connector_states(old: Assembly, new: Assembly) -> None:
     for before, after in zip(old.connectors, new.connectors, strict=True):
         fresh = after.get_state()
         try:
@@ -91,7 +91,7 @@ def _check_connector_states(old: Cast, new: Cast) -> None:
             ) from error
 
 
-def _check_modules(old: Cast, new: Cast) -> None:
+def _check_modules(old: Assembly, new: Assembly) -> None:
     widenings: dict[str, Widening] = {}
     for agent in (agent for agent in old.team.agents if agent in new.team.index_of):
         module = new.module_of[agent]
@@ -106,8 +106,8 @@ def _check_modules(old: Cast, new: Cast) -> None:
                 raise Misfit(f"the module {module!r} serves roles whose layouts grow differently.")
             continue
         widenings[module] = widening
-        for cast, width in ((old, len(widening.old)), (new, len(widening.new))):
-            _check_columns_kept(cast, agent, width)
+        for assembly, width in ((old, len(widening.old)), (new, len(widening.new))):
+            _check_columns_kept(assembly, agent, width)
         try:
             _try_widening(before.build(), after.build(), widening)
         except Misfit as error:
@@ -122,15 +122,15 @@ def _same_moves(one: Widening, other: Widening) -> bool:
     return np.array_equal(first, second)
 
 
-def _check_columns_kept(cast: Cast, agent: AgentId, width: int) -> None:
+def _check_columns_kept(assembly: Assembly, agent: AgentId, width: int) -> None:
     """The layout describes the module's input only if no connector adds or drops columns."""
-    for connector in cast.to_module:
-        seen = connector.observation_space.spaces.get(agent)
+    for connector in assembly.to_module:
+        output = connector.observation_space.spaces.get(agent)
         given = connector.input_observation_space.spaces.get(agent)
-        if seen is None or given is None:  # from here on, spaces are by module
+        if output is None or given is None:  # from here on, spaces are by module
             return
         flattens = isinstance(connector, FlattenObservations)
-        if spaces.flatdim(seen) != width or not (flattens or seen.shape == given.shape):
+        if spaces.flatdim(output) != width or not (flattens or output.shape == given.shape):
             raise Misfit(
                 f"the connector {type(connector).__name__} reshapes an observation that grows, so "
                 "the layout no longer says where its columns are. Do this in the environment, "
@@ -146,10 +146,10 @@ def _try_widening(old: Any, new: Any, widening: Widening) -> None:
     new.set_state(widening.weights(old.get_state(), new.get_state()))
     if not new.get_state():
         return  # a scripted policy has nothing to carry over
-    seen = np.random.default_rng(0).uniform(-1, 1, (ROWS, len(widening.new))).astype(np.float32)
-    narrowed = Widening(widening.new, widening.old).apply(seen)
+    obs = np.random.default_rng(0).uniform(-1, 1, (ROWS, len(widening.new))).astype(np.float32)
+    narrowed = Widening(widening.new, widening.old).apply(obs)
     try:
-        pairs = list(zip(_outputs(old, narrowed), _outputs(new, seen), strict=True))
+        pairs = list(zip(_outputs(old, narrowed), _outputs(new, obs), strict=True))
     except Exception as error:
         raise Misfit(f"it fails when tried on observations alone ({error!r})") from error
     for before, after in pairs:

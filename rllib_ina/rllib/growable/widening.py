@@ -1,10 +1,12 @@
 """Laying a stock module's and a connector's state out for another team."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 import tree
 from gymnasium import spaces
 from ray.rllib.utils.filter import RunningStat
@@ -14,8 +16,9 @@ from rllib_ina.errors import InputError
 from rllib_ina.rllib.growth import State
 from rllib_ina.spec.team import AgentId, Role, Team
 from rllib_ina.transfer.inheritance import ranked
+from rllib_ina.transfer.remap import remap
 
-Label = tuple[Any, int]  # a column's block, and its place in that block
+Label = tuple[Any, int]  # a column's block, and its index in that block
 
 
 class Misfit(InputError):
@@ -33,12 +36,11 @@ class Widening:
     def between(cls, old: Role, new: Role) -> "Widening":
         return cls(_labels(old), _labels(new))
 
-    def apply(self, array: np.ndarray) -> np.ndarray:
-        """Move the last axis's columns. New ones get zeros, and any past the observation follow."""
-        place = {label: column for column, label in enumerate(self.old)}
-        padded = np.concatenate([array, np.zeros_like(array, shape=(*array.shape[:-1], 1))], -1)
-        extra = range(len(self.old), array.shape[-1])
-        return padded.take([*(place.get(label, -1) for label in self.new), *extra], -1)
+    def apply(self, array: np.ndarray, **options: Any) -> np.ndarray:
+        """Move the last axis's columns, as `remap` does. Any past the observation follow."""
+        rest = {None: array.shape[-1] - len(self.old)}
+        old, new = ({**dict.fromkeys(labels, 1), **rest} for labels in (self.old, self.new))
+        return remap(torch.tensor(array), -1, old, new, **options).numpy()
 
     def weights(self, old: State, fresh: State) -> State:
         """`old` in the shapes of `fresh`. Those that differ must read the observation."""
@@ -70,14 +72,12 @@ class Widening:
         known, stats = RunningStat.from_state(old), RunningStat(shape)
         if (known.mean_array.size, stats.mean_array.size) != (len(self.old), len(self.new)):
             raise Misfit("it filters something other than the observation")
-        blocks: dict[Any, list[int]] = {}
-        for column, (block, _) in enumerate(self.old):
-            blocks.setdefault(block, []).append(column)
-        sources = [blocks[b][i % len(blocks[b])] if b in blocks else -1 for b, i in self.new]
-        stats.num_pushes = known.num_pushes
-        stats.mean_array = np.append(known.mean_array, 0)[sources].reshape(shape)
-        squares = np.append(known.sum_sq_diff_array, max(known.num_pushes - 1, 0))
-        stats.sum_sq_diff_array = squares[sources].reshape(shape)
+        widths = Counter(block for block, _ in self.old)
+        like = {(block, i): (block, i % widths[block]) for block, i in self.new if widths[block]}
+        stats.num_pushes, unit_variance = known.num_pushes, max(known.num_pushes - 1, 0)
+        stats.mean_array = self.apply(known.mean_array.ravel(), like=like).reshape(shape)
+        squares = self.apply(known.sum_sq_diff_array.ravel(), like=like, fill=unit_variance)
+        stats.sum_sq_diff_array = squares.reshape(shape)
         return stats.to_state()
 
 
