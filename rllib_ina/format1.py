@@ -56,6 +56,8 @@ def answer_old_paths() -> None:
 def upgrade_config(state: State) -> State:
     if not isinstance(team := state.get("_team"), Derived):
         return state
+    if "action_penalty" in state:  # the MADDPG family
+        state = state | {"compare_options": False}
     return state | {"_team": None, "_fitted_size": team.size}
 
 

@@ -38,6 +38,7 @@ class MADDPGConfig(TeamConfig):
         "policy_averaging": 1.0,
         "action_penalty": 0.0,
         "teammate_actions": "replayed",
+        "compare_options": False,
         "exploration_noise": 0.5,
         "newcomers": "random",
         "critic_warmup": 0,

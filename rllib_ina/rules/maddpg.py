@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -39,6 +40,11 @@ class MADDPGSettings(ReplaySettings, CriticSettings):
         "current",
         one_of("replayed", "current"),
         "The actions of the others, when a critic judges an actor's.",
+    )
+    compare_options: bool = setting(
+        True,
+        FLAG,
+        "Whether a discrete actor follows the difference in Q to another option, not Q's gradient.",
     )
     advise_values: bool = setting(
         False, FLAG, "Whether students' critics also learn their teachers' values.", "growth"
@@ -79,6 +85,10 @@ class MADDPGRule(OffPolicyRule):
                 shape = (len(role.agents), self.batch_size, 2 * role.actions.width)
                 draws = torch.empty(shape, device=generator.device)
                 own["gumbel"] = -draws.exponential_(generator=generator).log()
+                if self.settings.compare_options:
+                    own["other"] = (
+                        draws[..., : role.actions.width].clone().uniform_(generator=generator)
+                    )
         return noise
 
     def losses(self, models: Models, batches: list[Batch]) -> Iterator[Loss]:
@@ -110,9 +120,8 @@ class MADDPGRule(OffPolicyRule):
                 yield Loss(r, name, terms, {"q": q, "target": target})
 
             # The actor's step (8; for students 18, 19), on the critic as it now is
-            critic, own = role["critic"], current[r].detach().requires_grad_()
-            value = critic.network(critic.online, obs, others, own)
-            [slope] = torch.autograd.grad(value, own, obs[r].keep_alive(torch.ones_like(value)))
+            q_of = partial(role["critic"].network, role["critic"].online, obs, others)
+            value, slope = self._slope(r, batch, q_of, current[r].detach())
             terms = self._actor_terms(r, batch, outputs[r], current[r], slope)
             yield Loss(r, "policy", terms, {"policy_q": value})
 
@@ -146,6 +155,18 @@ class MADDPGRule(OffPolicyRule):
         noisy = choices.masked(output, obs.action_mask) + gumbel
         soft = choices.softmax(noisy, options)
         return obs.keep_alive(choices.best(noisy.detach(), options) + soft - soft.detach())
+
+    def _slope(self, role: int, batch: Batch, q_of: Callable, own: Tensor) -> tuple[Tensor, Tensor]:
+        """Q of each agent's own action, and how that changes with the action."""
+        options = self.team.roles[role].actions.choices
+        if options and self.settings.compare_options:
+            # The gradient at one option says little of another, so ask for another's value.
+            scores = choices.masked(batch["other"] - 100 * own, batch.obs.action_mask)
+            value, other = q_of(own), choices.best(scores, options)
+            return value, batch.obs.keep_alive((q_of(other) - value) * other * (1 - own))
+        value = q_of(own := own.requires_grad_())
+        weights = batch.obs.keep_alive(torch.ones_like(value))
+        return value, torch.autograd.grad(value, own, weights)[0]
 
     def _actor_terms(
         self, role: int, batch: Batch, output: Tensor, action: Tensor, slope: Tensor

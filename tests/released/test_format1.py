@@ -28,6 +28,7 @@ from rllib_ina import load_team
 
 # An update moves a weight by about 1e-3, and processors round differently.
 TOLERANCE = {"rtol": 1e-4, "atol": 2e-5}
+WAITING = {"remote_runner": 8}  # sampled steps that format 1 kept outside replay
 CHECKPOINTS = [
     pytest.param(name, marks=[pytest.mark.slow] * (name == "remote_runner")) for name in OURS
 ]
@@ -122,8 +123,7 @@ def assert_whole(algorithm, name):
     assert algorithm.agent_ids == record["agent_ids"]
     assert algorithm.training_iteration == OURS[name].iterations
     assert algorithm.trained_team().env_steps == record["env_steps"]
-    waiting = 8 * (name == "remote_runner")  # steps that were sampled, and not yet in replay
-    assert len(algorithm.local_replay_buffer) == record["replay_size"] + waiting
+    assert len(algorithm.local_replay_buffer) == record["replay_size"] + WAITING.get(name, 0)
     assert_plays(algorithm.trained_team(), record["played"])
     assert_has_weights(algorithm, record["weights"])
 
@@ -131,6 +131,8 @@ def assert_whole(algorithm, name):
 def assert_resumes(algorithm, name):
     """The weights depend on replay, optimisers, targets, teachers and the episodes in progress."""
     record = read_record(name)
+    if name in WAITING:
+        record["next"]["result"]["learners"]["__all_modules__"]["replay_size"] += WAITING[name]
     assert_trains_on(algorithm, record)
     if name in LOCAL:
         assert_plays(algorithm.trained_team(), record["next"]["played"])

@@ -144,7 +144,13 @@ def test_each_of_a_rules_settings_changes_what_it_learns(build, rule):
 
     plain = learned()
     changed = CHANGED | {"agent_bias": not quick(rule=rule).agent_bias}
-    elsewhere = {"newcomers", "use_state", "compress_outliers", "padding_code"}  # on other tasks
+    elsewhere = {
+        "newcomers",
+        "use_state",
+        "compress_outliers",
+        "padding_code",
+        "compare_options",
+    }  # on other tasks
     for name in quick(rule=rule).defaults().keys() - elsewhere:
         assert not np.array_equal(learned(**{name: changed[name]}), plain), name
 

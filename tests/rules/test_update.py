@@ -213,3 +213,19 @@ def test_summed_values_have_the_gradient_of_one_error_for_the_team():
     loss = (q - batch["reward"].sum((1, 2)) - 0.9 * best).square().mean() / 3  # VDN, for each agent
     for i in range(3):
         torch.testing.assert_close(gradients["policy"][i], flat_gradient(loss, online[i]))
+
+
+def test_a_discrete_actor_moves_to_the_better_option_where_the_gradient_points_away():
+    """Q is 0 for option 0 and 1 for option 1, with a dip between them."""
+    factory, logits = signal_factory(discrete=True), []
+    for compare in (False, True):
+        trainer = trainer_for(factory, 1, fcnet_hiddens=(2,), critic_lr=0, compare_options=compare)
+        actor, critic = trainer.models[0].values()
+        critic.tensors["online"].zero_()
+        (first, bias), (last, _) = critic.online.values()
+        first[0, 1], bias[0, 0], last[0, :, 0] = 1, torch.tensor([1, -0.5]), torch.tensor([-1, 4])
+        actor.online["output"][1][0, 0, 0] = 6  # it nearly always picks option 0
+        trainer.store(random_rollout(factory, 1))
+        trainer.learn()
+        logits.append(actor.online["output"][1][0, 0, 0].item())
+    assert logits[0] > 6 > logits[1]
