@@ -133,6 +133,7 @@ def box() -> list[list]:
     return [
         ["", "seeds", *(f"{size} agents" for size in BOX_SIZES)],
         row("defaults", "box/default", "box/sixteen"),
+        row("`--algo mappo`, grown 2, 4, 8", "box/mappo", "box/mappo"),
         row("the same without advice", "box/no_advice", "box/no_advice"),
         row("`.paper()`, full length", "box/paper_full", "box/paper_full"),
         *([label, "", *cells] for label, *cells in box_baselines()[1:]),
@@ -274,6 +275,26 @@ def table_1() -> list[list]:
     return [*table, ["the optimum", *(f"{pursuit_optimum(size):.2f}" for size in (4, 5, 5))]]
 
 
+def foraging() -> list[list]:
+    last = [rows[-1] for rows in scores("foraging/mappo", 3)]
+    return [
+        [
+            "`Foraging-10x10-3p-3f-v3`",
+            "seeds",
+            "steps",
+            "team return (the best is 1)",
+            "CPU seconds",
+        ],
+        [
+            "`--algo mappo`",
+            len(last),
+            f"{last[0]['env_steps']:,}",
+            spread((3 * row["return_per_agent"] for row in last), 2),
+            spread((row["cpu_seconds"] for row in last), 0),
+        ],
+    ]
+
+
 def others() -> list[list]:
     head = ["environment", "size", "steps", "role", "trained", "random", "best constant", "lead"]
     table: list[list] = [head]
@@ -290,7 +311,7 @@ def others() -> list[list]:
 TABLES: dict[str, list[Callable[[], list[list]]]] = {
     "results.md": [
         *(box, time_to_score, dips, water, simple_spread, papers),
-        *(pursuit, table_1, others),
+        *(pursuit, table_1, foraging, others),
     ],
     "environments.md": [box_baselines, pursuit_baselines, water_baselines],
 }

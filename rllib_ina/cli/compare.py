@@ -1,6 +1,7 @@
 """`rllib-ina compare`: train methods over seeds, or read finished runs, and report on them."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,9 +79,10 @@ def _plans(options: Namespace) -> dict[str, Plan]:
         except InputError as error:
             error.add_note(f"That is for the method {name}.")
             raise
-        plan = Plan(config, options.team, options.steps, **scoring)
-        plans[name] = plan.from_scratch() if method.scratch else plan
-    return plans
+        plans[name] = Plan(config, options.team, options.steps, **scoring)
+    steps = max(plan.stage_steps() for plan in plans.values())  # the same for every method
+    plans = {name: replace(plan, steps=steps) for name, plan in plans.items()}
+    return {name: x.from_scratch() if methods[name].scratch else x for name, x in plans.items()}
 
 
 def _parse(name: str, default: str) -> Method:

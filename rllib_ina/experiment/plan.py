@@ -56,7 +56,9 @@ class Plan:
         """The steps of each stage. `grown` says that the run starts from a trained team."""
         stages = len(self.sizes or [None])
         if self.steps is None:
-            return budget(self.config.env).steps(stages, grown or bool(self.start))
+            default, entry = budget(self.config.env), ALGORITHMS.get(self.algorithm)
+            first = round(default.first_steps * (entry.first_budget if entry else 1))
+            return default._replace(first_steps=first).steps(stages, grown or bool(self.start))
         given = self.steps if isinstance(self.steps, Sequence) else [self.steps]
         if len(given) not in (1, stages):
             raise InputError(

@@ -47,3 +47,10 @@ def test_default_steps_are_shorter_for_a_team_that_has_trained(config):
     config.environment("ina/box_pushing-v0")
     assert Plan(config, [2, 4]).stage_steps() == [400_000, 120_000]
     assert Plan(config, [6], start="earlier").stage_steps() == [120_000]
+
+
+def test_mappo_gets_more_steps_from_scratch_and_as_many_after_a_growth():
+    from rllib_ina import MAPPOConfig
+
+    plan = Plan(MAPPOConfig().environment("ina/box_pushing-v0"), sizes=[2, 4])
+    assert (plan.stage_steps(), plan.stage_steps(grown=True)) == ([600_000, 120_000], [120_000] * 2)
