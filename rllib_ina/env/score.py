@@ -18,7 +18,7 @@ from rllib_ina.inference.trained import TrainedTeam
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS
 from rllib_ina.spec.team import Team
 
-NUMBERS_AT_ONCE = 2**20  # observed by all the envs of a step, which bounds the networks' memory
+NUMBERS_AT_ONCE = 2**18  # observed by all the envs of a step, which bounds the networks' memory
 
 
 def team_and_play(trained: TrainedTeam, factory: EnvFactory, size: int | None) -> tuple[Team, Play]:

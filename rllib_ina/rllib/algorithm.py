@@ -44,7 +44,8 @@ class TeamAlgorithm(Checkpointed):
         if not hasattr(self, "_board"):  # a rebuild keeps it
             self._board = Scoreboard.blank(self.team.agents)
         self._send_weights()
-        self.env_runner.evaluated_team()  # refuses a size that these networks cannot play
+        if self._is_new:
+            self.env_runner.evaluated_team()  # refuses a size that these networks cannot play
 
     @property
     def local_replay_buffer(self) -> Any:

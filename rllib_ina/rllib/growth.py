@@ -119,7 +119,8 @@ class Growing(Algorithm):
         config = self._as_config(config).copy(copy_frozen=False)
         config.validate()
         factory, sizes = factory_of(config), [stage.size for stage in _stages_of(config)]
-        if config._fitted_size is not None and config._fitted_size == config.team_size:
+        self._is_new = config._fitted_size is None  # its config was never built or saved
+        if not self._is_new and config._fitted_size == config.team_size:
             sizes = []  # a built algorithm's config, whose schedule may be under way
         teams = check_sizes(factory, config.team_size, sizes)
         self._check_teams(config, teams)

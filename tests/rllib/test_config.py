@@ -1,5 +1,8 @@
 """Bad input is refused before training, and no setting is ignored."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from ray.rllib.algorithms import AlgorithmConfig
@@ -180,3 +183,16 @@ def test_well_known_environments_grow_with_no_help(name):
     env = next(env for env in pettingzoo.parallel_registry if env.startswith(f"{name}-v"))
     small, large = check_sizes(EnvFactory(env), None, [KNOWN[name].default_size + 1])
     assert len(large.agents) == len(small.agents) + 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is read on Linux")
+def test_the_memory_limit_follows_a_cap_on_the_process():
+    code = """
+import resource, pytest
+from toys import quick
+config = quick(replay_buffer_config={"capacity": 60_000_000})  # 7.7 GB
+resource.setrlimit(resource.RLIMIT_AS, (8 * 10**9, 8 * 10**9))
+with pytest.raises(ValueError, match="needs 7.7 GB, and the limit on this machine is"):
+    config.build_algo()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -75,7 +75,7 @@ class GrowableConfig(GrowingConfig):
 
     def validate(self) -> None:
         self.check_api_stack()
-        if self._team is None:  # a built or saved config has been through this
+        if self._fitted_size is None:  # a built or saved config has been through this
             self._check_team_settings()
             self._check_evaluation_size()
         super().validate()

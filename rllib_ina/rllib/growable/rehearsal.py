@@ -46,7 +46,7 @@ class Assembly:
 
 def rehearse(config: Any, teams: list[Team]) -> None:
     """Raise `InputError` unless each team's modules and connectors carry over to the next."""
-    if config._team is None and len(teams) == 1:
+    if config._fitted_size is None and len(teams) == 1:
         teams = [*teams, *_neighbour(config, teams[0])]
     elif config._team is not None and config._team.size != teams[0].size:
         teams = [config._team, *teams]
