@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import tree
 from torch import Tensor
 from torch.distributed._functional_collectives import all_reduce
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -64,12 +65,12 @@ def compile_update(
     nothing to guard but its tensors.
     """
     held, state_shape = pytree.tree_flatten(state)
-    example, input_shape = pytree.tree_flatten(inputs)
+    example = tree.flatten(inputs)  # at every call too, where torch's own is several times slower
     output_shapes = []
 
     def flat(*tensors: Tensor) -> list[Tensor]:
-        state, inputs = tensors[: len(held)], tensors[len(held) :]
-        outputs = update(state_shape.unflatten(state), input_shape.unflatten(inputs))
+        state, given = tensors[: len(held)], tensors[len(held) :]
+        outputs = update(state_shape.unflatten(state), tree.unflatten_as(inputs, given))
         output_shapes.append(pytree.tree_structure(outputs))
         return pytree.tree_leaves(outputs)
 
@@ -89,7 +90,7 @@ def compile_update(
         backend=backend,
         options=options if backend == "inductor" else None,
     )
-    return lambda inputs: output_shapes[0].unflatten(run(*held, *pytree.tree_leaves(inputs)))
+    return lambda inputs: output_shapes[0].unflatten(run(*held, *tree.flatten(inputs)))
 
 
 def compile_function(function: Callable[[Any], list[Tensor]], inputs: Any) -> Callable[[], Any]:

@@ -178,7 +178,7 @@ def _for_each(x: Tensor, copies: int) -> Tensor:
 
 def _for_copies(features: Features, copies: int) -> Features:
     sets = {
-        name: Entities(_for_each(inputs, copies), _for_each(real, copies))
+        name: Entities(_for_each(inputs, copies), None if real is None else _for_each(real, copies))
         for name, (inputs, real) in features.sets.items()
     }
     images = {name: _for_each(image, copies) for name, image in features.images.items()}

@@ -57,7 +57,8 @@ class Encoder:
         for name, entities in features.sets.items():
             pool = _around if name in self.rings else self._pool
             code = pool(w, f"{self.prefix}set/{name}", entities)
-            if name in self.counts:  # what looks like padding may be an entity at the origin
+            if name in self.counts and entities.real is not None:
+                # What looks like padding may be an entity at the origin.
                 padded = (self.counts[name] - entities.real.sum(2)).log1p()
                 code = torch.addcmul(code, padded, w[f"{self.prefix}set/{name}/padding"][1])
             parts.append(code)
@@ -69,15 +70,17 @@ class Encoder:
         """The sum of the entities' codes, or their mean under an attention for each channel."""
         x, real = entities
         if self.summed:
-            return (linear(x, w[name]).relu() * real).sum(2)
+            codes = linear(x, w[name]).relu()
+            return (codes if real is None else codes * real).sum(2)
         if not x.shape[2]:
             return x.new_zeros(*x.shape[:2], ENTITY_CODE)
-        length = x[..., -1:]
-        prior = (real - 1) * 1e4 - SHARPNESS * NEARNESS * length
+        prior = -SHARPNESS * NEARNESS * x[..., -1:]  # the last input is the entity's length
+        if real is not None:
+            prior = (real - 1) * 1e4 + prior
         scores = torch.add(prior, linear(x, w[f"{name}/score"]), alpha=SHARPNESS)
         weights = (scores - scores.detach().amax(2, keepdim=True)).exp()
         total = (linear(x, w[name]).relu() * weights).sum(2)
-        return total * (real.amax(2) / weights.sum(2))
+        return total * ((1 if real is None else real.amax(2)) / weights.sum(2))
 
 
 def _around(w: Weights, name: str, rays: Entities) -> Tensor:

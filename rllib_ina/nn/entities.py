@@ -1,6 +1,6 @@
 """The sets of like entities and the rings of rays in an observation, for pooled networks."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import torch
@@ -16,7 +16,7 @@ FAR = 1e30
 
 class Entities(NamedTuple):
     inputs: Tensor  # [agents, batch, count, numbers]: see `entity_inputs`
-    real: Tensor  # [agents, batch, count, 1]: 0 for padding
+    real: Tensor | None  # [agents, batch, count, 1]: 0 for padding; None if there is none
 
 
 class Readings(NamedTuple):
@@ -87,7 +87,7 @@ def entity_inputs(block: Block, blocks: tuple[Block, ...], architecture: Archite
 
 
 def read_sets(
-    sets: dict[Block, Readings], architecture: Architecture, limit: float
+    sets: dict[Block, Readings], architecture: Architecture, limit: float, full: Container[str]
 ) -> dict[str, Entities]:
     entities = {}
     for block, own in sets.items():
@@ -96,7 +96,7 @@ def read_sets(
             others = [sets[other] for other in _like(block, tuple(sets))]
             gap = [_gap(own, others).clamp(max=limit)] if others else []
             inputs = torch.cat([inputs, *gap, own.scaled.norm(dim=-1, keepdim=True)], -1)
-        entities[block.name] = Entities(inputs, own.real)
+        entities[block.name] = Entities(inputs, None if block.name in full else own.real)
     return entities
 
 

@@ -33,22 +33,22 @@ def preprocess(
     columns: dict[str, Tensor],
     obs_units: Tensor,
     empty: Container[str] = (),
+    full: Container[str] = (),
 ) -> Features:
     """From columns [agents, batch, numbers]. `obs_units` [copies, 2, width] is mean and gain.
 
-    The sets named in `empty` hold only padding, and are not read.
+    The sets named in `empty` hold only padding, and are not read. Those in `full` hold none.
     """
     raw = vector = columns["obs"]
-    mean, gain = obs_units[:, :1], obs_units[:, 1:]
     if architecture.normalize:
-        scaled = (raw - mean) * gain
+        mean, gain = obs_units.split(1, 1)
+        scaled = (raw - mean).mul_(gain)
         vector = scaled.clamp(-CLIP, CLIP)
         if architecture.compress_outliers:  # logarithmic past the clip, so that order is kept
-            excess = scaled - vector
-            vector = vector + excess.abs().log1p() * excess.sign()
+            vector = vector.addcmul(scaled.sub_(vector).abs_().log1p_(), vector, value=1 / CLIP)
     sets = {}
     if any(is_pooled(block, architecture) for block in role.blocks):
-        gain = gain if architecture.normalize else torch.ones_like(gain)
+        gain = gain if architecture.normalize else torch.ones_like(obs_units[:, 1:])
         ends = accumulate(block.width for block in role.blocks)
         spans = {b: slice(end - b.width, end) for b, end in zip(role.blocks, ends, strict=True)}
         own = next((b for b in spans if b.position and b.count is None), None)
@@ -64,7 +64,7 @@ def preprocess(
         ]
         vector = plain[0] if len(plain) == 1 else torch.cat([*plain, vector[..., :0]], -1)
     images = _images(role, columns["pixels"]) if "pixels" in columns else {}
-    entities = read_sets(sets, architecture, CLIP)
+    entities = read_sets(sets, architecture, CLIP, full)
     return Features(vector, entities, images, columns.get("action_mask"), columns.get("alive"))
 
 

@@ -31,6 +31,7 @@ class Progress:
     steps_to_termination: float = 0.0  # the running mean length of episodes that terminated
     has_inherited: bool = False  # so the policies know more than the critics
     has_absences: bool = False
+    full_sets: tuple[str, ...] = ()  # in which the buffer has never held padding
 
 
 class Draw(NamedTuple):

@@ -1,10 +1,10 @@
 """The description of a team: its agents, grouped in roles that share spaces and a layout."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import cycle
+from itertools import accumulate, cycle
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,17 @@ class Role:
         """Each agent's index. Unseen agents take those of `models` in turn, to divide labour."""
         turns = cycle(models)
         return [self.agents.index(a if a in self.agents else next(turns)) for a in agents]
+
+    def padded_sets(self, obs: np.ndarray, among: Container[str]) -> Iterator[str]:
+        """Those of these sets that have a row of padding in `obs` [..., width]."""
+        ends = accumulate(block.width for block in self.blocks)
+        for block, end in zip(self.blocks, ends, strict=True):
+            if block.count and block.name in among:
+                same = obs[..., end - block.width : end] == np.resize(
+                    block.padding or 0, block.width
+                )
+                if same.any() and same.reshape(-1, block.features).all(1).any():
+                    yield block.name
 
     def blank(self, rows: int) -> Arrays:
         """The columns that hold what this role observes, with every agent absent."""

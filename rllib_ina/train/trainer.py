@@ -48,7 +48,8 @@ class Trainer:
     ) -> None:
         self.rule, self.team, self.settings = rule, rule.team, rule.settings
         self.device, self.seed, self.backend = device, seed, backend
-        self.progress, self.buffer = Progress(), rule.buffer(device)
+        sets = {block.name for role in self.team.observers for block in role.blocks if block.count}
+        self.progress, self.buffer = Progress(full_sets=tuple(sorted(sets))), rule.buffer(device)
         self.optimizer = Adam(self.settings.adam_betas, self.settings.grad_clip, reduce)
         self.policies = make_policies(rule, device)
         generator = torch.Generator().manual_seed(seed + self.team.size)
@@ -80,9 +81,7 @@ class Trainer:
     def store(self, rollout: Rollout) -> None:
         """Add a rollout, which pays for the updates that `learn` makes."""
         progress, episodes = self.progress, rollout.episodes
-        progress.has_absences = progress.has_absences or not all(
-            role["alive"].all() and role["next_alive"].all() for role in rollout.columns
-        )
+        self._note_gaps(rollout)
         for rows in self._chunks(self.rule.transitions(rollout, self.horizon, self._estimate)):
             self._measure(rows)
             if self.transfer.advises:
@@ -131,8 +130,9 @@ class Trainer:
 
     def inherit(self, old: "Trainer", returns: Mapping[AgentId, float]) -> None:
         """Take on all that the trainer of a team of another size knows. The buffer stays empty."""
-        fresh = {"stage_steps": 0, "stage_updates": 0, "new_steps": 0, "owed": 0}
-        self.progress = replace(old.progress, **fresh, has_inherited=True)  # type: ignore[arg-type]
+        fresh: dict[str, Any] = {"stage_steps": 0, "stage_updates": 0, "new_steps": 0, "owed": 0}
+        fresh["full_sets"] = self.progress.full_sets
+        self.progress = replace(old.progress, **fresh, has_inherited=True)
         self.transfer.inherit(old.transfer, returns)
         for models, learns in zip(self.models, self.learns, strict=True):
             if learns.all():
@@ -194,6 +194,15 @@ class Trainer:
         parts = [function(self.models, self.features(chunk)) for chunk in self._chunks(observed)]
         return [_to_numpy(torch.cat(own, 1).transpose(0, 1)) for own in zip(*parts, strict=True)]
 
+    def _note_gaps(self, rollout: Rollout) -> None:
+        """An update skips the masks of absent agents and of padding until there have been some."""
+        progress = self.progress
+        for role, columns in zip(self.team.observers, rollout.columns, strict=True):
+            for when in ("", "next_"):
+                progress.has_absences |= not columns[f"{when}alive"].all()
+                padded = {*role.padded_sets(columns[f"{when}obs"], progress.full_sets)}
+                progress.full_sets = tuple(x for x in progress.full_sets if x not in padded)
+
     def _measure(self, rows: Transitions) -> None:
         for models, normalizer, role in zip(self.models, self.normalizers, rows, strict=False):
             had_rewards = bool(normalizer.reward_unit())
@@ -218,7 +227,7 @@ class Trainer:
             normalizer.empty_sets() if self._follows_statistics(index) else set()
             for index, normalizer in enumerate(self.normalizers)
         ]
-        skipped = Shortcuts(not self.progress.has_absences, empty_sets)
+        skipped = Shortcuts(not self.progress.has_absences, empty_sets, self.progress.full_sets)
         constants = [{"obs_units": normalizer.obs_units} for normalizer in self.normalizers]
         coefficients = self.rule.coefficients(self.progress.env_steps)
         for r, (own, students) in enumerate(zip(constants, self.transfer.students, strict=False)):

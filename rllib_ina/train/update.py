@@ -23,6 +23,7 @@ class Shortcuts(NamedTuple):
 
     absences: bool
     entities: list[set[str]]  # the names of each observer's empty sets
+    padding: tuple[str, ...]  # the names of the sets that have none
 
 
 class Update:
@@ -97,8 +98,9 @@ class Update:
 
         def features(prefix: str) -> Any:
             columns = {name: x[prefix + name] for name in OBSERVED if prefix + name in x}
-            units, empty = constants["obs_units"], self.skipped.entities[index]
-            return columns and preprocess(team.observers[index], settings, columns, units, empty)
+            role, units = team.observers[index], constants["obs_units"]
+            empty, full = self.skipped.entities[index], self.skipped.padding
+            return columns and preprocess(role, settings, columns, units, empty, full)
 
         advice = None
         if "advice_weight" in constants:

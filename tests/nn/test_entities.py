@@ -131,3 +131,20 @@ def test_entities_with_positions_are_read_relative_to_the_agent():
 def test_a_malformed_block_is_refused(change, message):
     with pytest.raises(InputError, match=message):
         role_with(GRID | change)
+
+
+def test_padding_is_looked_for_only_once_there_has_been_some_and_to_no_effect():
+    role = role_with({"self": 2, "mates": (2, 2)}, ("a", "b"))
+    team, states = Team(2, role.agents, (role,)), []
+    for skips in (True, False):
+        trainer = Trainer(rule_for(team, networks="pooled", normalize=True))
+        trainer.progress.full_sets *= skips
+        for padded in (False, True):
+            rollout = made_up_rollout(team, np.random.default_rng(0))
+            rollout.columns[0]["next_obs"] = rollout.columns[0]["obs"].copy()
+            rollout.columns[0]["next_obs"][0, :10, :, 4:] *= not padded
+            trainer.store(rollout)
+            trainer.learn()
+            assert bool(trainer._update.skipped.padding) == (skips and not padded)
+        states.append(tensors_of(trainer))
+    torch.testing.assert_close(*states, equal_nan=True)
