@@ -43,7 +43,8 @@ def measure(agents: int, device: str) -> None:
         start = time.perf_counter()
         learn()
         compiling = time.perf_counter() - start
-        times.append(cpu_seconds(learn, 2) / UPDATES)
+        clock = time.process_time if device == "cpu" else time.perf_counter
+        times.append(cpu_seconds(learn, 2, clock) / UPDATES)
     numbers = agents * team.roles[0].width * trainer.settings.train_batch_size_per_learner
     row(
         agents,

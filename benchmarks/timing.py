@@ -24,13 +24,15 @@ from rllib_ina.cli.process import keep_freed_memory
 keep_freed_memory()  # as the command line does
 
 
-def cpu_seconds(work: Callable[[], Any], seconds: float) -> float:
-    """The median CPU time of a call, after one to warm up."""
+def cpu_seconds(
+    work: Callable[[], Any], seconds: float, clock: Callable[[], float] = time.process_time
+) -> float:
+    """The median time of a call, after one to warm up. Work on a GPU needs a wall `clock`."""
     work()
-    times = [time.process_time()]
+    times = [clock()]
     while times[-1] - times[0] < seconds:
         work()
-        times.append(time.process_time())
+        times.append(clock())
     return median(after - before for before, after in pairwise(times))
 
 

@@ -199,8 +199,10 @@ class Trainer:
         progress = self.progress
         for role, columns in zip(self.team.observers, rollout.columns, strict=True):
             for when in ("", "next_"):
-                progress.has_absences |= not columns[f"{when}alive"].all()
-                padded = {*role.padded_sets(columns[f"{when}obs"], progress.full_sets)}
+                obs, alive = columns[f"{when}obs"], columns[f"{when}alive"][..., 0] > 0
+                if not alive.all():
+                    progress.has_absences, obs = True, obs[alive]
+                padded = {*role.padded_sets(obs, progress.full_sets)}
                 progress.full_sets = tuple(x for x in progress.full_sets if x not in padded)
 
     def _measure(self, rows: Transitions) -> None:

@@ -132,7 +132,7 @@ def assert_resumes(algorithm, name):
     """The weights depend on replay, optimisers, targets, teachers and the episodes in progress."""
     record = read_record(name)
     if name in WAITING:
-        record["next"]["result"]["learners"]["__all_modules__"]["replay_size"] += WAITING[name]
+        record["next"]["result"]["learners/__all_modules__/replay_size"] += WAITING[name]
     assert_trains_on(algorithm, record)
     if name in LOCAL:
         assert_plays(algorithm.trained_team(), record["next"]["played"])
