@@ -20,12 +20,18 @@ def call(*words: str) -> None:
     subprocess.run(words, check=True, cwd=HERE.parent, env=os.environ | {"PATH": path})
 
 
+def is_finished(out: Path) -> bool:
+    """A peer writes its scores at its end, and has no record."""
+    return (out / ("curve.png" if RunFolder(out).exists() else "scores.jsonl")).exists()
+
+
 def train(pattern: str) -> None:
     for line in (HERE / "experiments.txt").read_text().splitlines():
         name, seeds, *command = line.split()
-        for seed in seeds.split(",") if name != "#" and re.search(pattern, name) else ():
-            out = RUNS / name / seed
-            if not (out / "curve.png").exists():
+        for seed in seeds.split(",") if name != "#" else ():
+            if not re.search(pattern, f"{name}/{seed}"):
+                continue
+            if not is_finished(out := RUNS / name / seed):
                 words = [word.format(runs=RUNS, seed=seed) for word in command]
                 resume = ["--resume"] * RunFolder(out).exists()
                 call(*words, "--seed", seed, "--out", str(out), *resume)
@@ -35,5 +41,7 @@ def train(pattern: str) -> None:
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="only the runs whose names match")
+    parser.add_argument(
+        "pattern", nargs="?", default="", help="only the runs whose name/seed matches"
+    )
     train(parser.parse_args().pattern)

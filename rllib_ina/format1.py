@@ -27,6 +27,10 @@ DERIVED = {"Team", "Role", "Block", "Actions", "Observations", "Leaf"}
 COLUMNS = {"present": "alive", "legal": "action_mask"}
 # Newer settings, with the values under which old teams trained
 ADDED = {"agent_bias": False, "compress_outliers": False, "padding_code": False}
+ADDED_TO_RULES: dict[str, State] = {  # by a setting that marks the rule
+    "action_penalty": {"greedy_share": 0.0, "compare_options": False},
+    "team_values": {"greedy_share": 0.0, "temperature": 0.0, "advantage_learning": 0.0},
+}
 RULES = {"actor_critic": "maddpg", "q_learning": "dqn"}
 
 
@@ -56,8 +60,8 @@ def answer_old_paths() -> None:
 def upgrade_config(state: State) -> State:
     if not isinstance(team := state.get("_team"), Derived):
         return state
-    if "action_penalty" in state:  # the MADDPG family
-        state = state | {"compare_options": False}
+    for mark, added in ADDED_TO_RULES.items():
+        state = state | added if mark in state else state
     return state | {"_team": None, "_fitted_size": team.size}
 
 
@@ -68,7 +72,8 @@ def upgrade_export(description: State, arrays: dict[str, np.ndarray]) -> None:
     for role in range(len(description["team"]["roles"])):
         copies = len(arrays[f"{role}/average"])
         arrays[f"{role}/obs_units"] = np.stack([arrays.pop(f"{role}/standard")] * copies)
-        arrays[f"{role}/value_shift"] = np.zeros((copies, 1, 1), np.float32)
+        for name in ("value_shift", "temperature"):
+            arrays[f"{role}/{name}"] = np.zeros((copies, 1, 1), np.float32)
         arrays[f"{role}/value_scale"] = np.ones((copies, 1, 1), np.float32)
 
 
@@ -78,7 +83,7 @@ def upgrade_checkpoint(state: State) -> State:
         return state | {"due": None}
     board, trainer = dict(old["board"]), _trainer(old["learner"]["trainer"])
     progress = trainer["progress"]
-    progress["steps_to_termination"] = board.pop("lifespan")
+    trainer["delays"] = {"steps_to_termination": board.pop("lifespan"), "rewards": {}}
     buffer = _buffer(old["learner"]["replay"], old["unlearned"])
     for fragment in old["unlearned"]:
         for clock in ("env_steps", "stage_steps", "new_steps"):
@@ -114,12 +119,15 @@ def _trainer(old: State) -> State:
         table = np.concatenate([np.zeros((6, 0)), *blocks.values()], 1)
         pinned = np.full((len(models["policy"]["online"]), 2, table.shape[1]), np.nan, np.float32)
         normalizers.append({"table": table, "pinned": pinned, "rewards": rewards})
+    for models in (*tensors["nets"], *tensors["teachers"]):
+        models["policy"]["temperature"] = np.zeros_like(models["policy"]["value_shift"])
     transfer = {"teachers": tensors["teachers"]} | {k: old[k] for k in ("students", "fading")}
     return {
         "models": tensors["nets"],
         "normalizers": normalizers,
         "transfer": transfer,
         "progress": progress,
+        "trials": np.zeros((len(normalizers), 2, 3)),
     }
 
 

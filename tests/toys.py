@@ -236,6 +236,7 @@ PLAIN = {
     "newcomers": "random",
     "critic_warmup": 0,
     "team_values": "own",
+    "advantage_learning": 0.0,
     "train_batch_size_per_learner": 16,
     "training_intensity": 1,
     "num_steps_sampled_before_learning_starts": 0,
@@ -277,4 +278,5 @@ def made_up_rollout(team, random):
         }
         rows = obs | {f"next_{name}": x for name, x in obs.items()} | own
         columns.append({name: x[None] for name, x in rows.items()})
-    return Rollout(columns, np.zeros((1, 20), bool), Episodes.blank(0, len(team.agents)))
+    ages, none = np.zeros((1, 20), int), Episodes.blank(0, len(team.agents))
+    return Rollout(columns, ages > 0, ages, none, np.zeros(0, int))

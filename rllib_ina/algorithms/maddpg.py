@@ -39,6 +39,7 @@ class MADDPGConfig(TeamConfig):
         "action_penalty": 0.0,
         "teammate_actions": "replayed",
         "compare_options": False,
+        "greedy_share": 0.0,
         "exploration_noise": 0.5,
         "newcomers": "random",
         "critic_warmup": 0,

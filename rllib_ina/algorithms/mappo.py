@@ -21,6 +21,7 @@ class MAPPOConfig(TeamConfig):
         "train_batch_size_per_learner": 3200,
         "num_envs_per_env_runner": 128,
         "policy_averaging": 1.0,
+        "greedy_share": 0.0,
         "critic_warmup": 0,
     }
 

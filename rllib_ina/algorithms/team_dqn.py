@@ -13,11 +13,15 @@ class TeamDQNConfig(TeamConfig):
         "networks": "dense",
         "fcnet_hiddens": [128, 128],
         "fcnet_use_layernorm": False,
+        "agent_bias": False,
         "normalize": False,
         "gamma": 1.0,
         "n_step": 1,
         "tau": 1.0,  # no target network
         "double_q": False,
+        "advantage_learning": 0.0,
+        "temperature": 0.0,
+        "greedy_share": 0.0,
         "team_values": "own",
         "lr": 2.5e-4,
         "adam_betas": (0.0, 0.99),  # RMSProp

@@ -29,7 +29,7 @@ def factory_from(options: Namespace) -> EnvFactory:
 
 
 def default_algorithm(team: Team) -> str:
-    return "team-dqn" if all(role.actions.choices for role in team.roles) else "maddpg-ina"
+    return "mappo" if all(role.actions.choices for role in team.roles) else "maddpg-ina"
 
 
 def _resolve(flag: str, name: str | None) -> Any:

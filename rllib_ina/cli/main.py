@@ -45,7 +45,9 @@ def parser() -> ArgumentParser:
     train.add_argument("env", help=ENV_HELP)
     add_training_options(train)
     train.add_argument(
-        "--algo", choices=ALGORITHMS, help="default: team-dqn for discrete actions, else maddpg-ina"
+        "--algo",
+        choices=ALGORITHMS,
+        help="default: that of a saved run, else mappo for discrete actions, else maddpg-ina",
     )
     train.add_argument("--paper", action="store_true", help="use the published method and settings")
     add_run_options(train)

@@ -3,11 +3,15 @@
 from argparse import Namespace
 from typing import Any
 
+from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.cli.configs import make_config
 from rllib_ina.cli.display import Terminal
 from rllib_ina.cli.environment import default_algorithm, factory_from
 from rllib_ina.env.describe import describe
 from rllib_ina.experiment import Plan
+from rllib_ina.experiment.folder import RunFolder, team_in
+from rllib_ina.inference import files
+from rllib_ina.spec.team import Team
 
 RESOURCES = {
     "runners": "num_env_runners",
@@ -21,7 +25,7 @@ RESOURCES = {
 def run(options: Namespace) -> None:
     factory = factory_from(options)
     team = describe(factory, options.team[0] if options.team else None)
-    algorithm = options.algo or default_algorithm(team)
+    algorithm = options.algo or _saved_algorithm(options) or _new_algorithm(team, options.paper)
     flags = [(name, getattr(options, flag)) for flag, name in RESOURCES.items()]
     assignments = [(name, x) for name, x in flags if x is not None] + options.set
     config = make_config(algorithm, options.paper, factory, assignments)
@@ -30,6 +34,22 @@ def run(options: Namespace) -> None:
 
         start_ray(options.address)
     train_and_show(config, algorithm + "+paper" * options.paper, options)
+
+
+def _saved_algorithm(options: Namespace) -> str | None:
+    """That of the run to resume, or of the team to start from."""
+    kind = None
+    if options.resume and options.out and RunFolder(options.out).exists():
+        kind = RunFolder(options.out).read_record().algorithm
+    elif options.start:
+        kind = files.read_description(team_in(options.start)).get("origin", {}).get("algorithm")
+    return next((name for name, x in ALGORITHMS.items() if x.path.endswith(f":{kind}")), None)
+
+
+def _new_algorithm(team: Team, paper: bool) -> str:
+    """--paper alone means one of the two papers on growing teams."""
+    default = default_algorithm(team)
+    return "team-dqn" if paper and default == "mappo" else default
 
 
 def train_and_show(config: Any, method: str, options: Namespace) -> None:

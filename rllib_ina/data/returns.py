@@ -8,19 +8,15 @@ from rllib_ina.data.rollout import Rollout
 from rllib_ina.spec.team import Arrays
 
 LONGEST = 100  # steps, which is γ = 0.99
-SHARE = 0.5  # of the length of an episode that terminates
 
 
 class Horizon(NamedTuple):
     gamma: float
     n_step: int = 1
 
-    def stretched(self, steps_to_termination: float) -> "Horizon":
-        """Far enough to see the end coming, where episodes terminate after so many steps.
-
-        A short horizon learns fastest, but a walker that cannot foresee its fall never stands.
-        """
-        stretch = max(1.0, min(SHARE * steps_to_termination, LONGEST) * (1 - self.gamma))
+    def stretched(self, steps: float) -> "Horizon":
+        """Far enough to see so many steps ahead."""
+        stretch = max(1.0, min(steps, LONGEST) * (1 - self.gamma))
         return Horizon(1 - (1 - self.gamma) / stretch, round(self.n_step * stretch**0.5))
 
 

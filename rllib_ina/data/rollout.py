@@ -20,7 +20,9 @@ class Rollout(NamedTuple):
 
     columns: list[Arrays]
     ended: np.ndarray  # [steps, envs]: the episode is over
+    ages: np.ndarray  # [steps, envs]: the episode's steps before this one
     episodes: Episodes  # those that ended here
+    seeds: np.ndarray  # of those episodes
 
     @property
     def steps(self) -> int:

@@ -23,6 +23,7 @@ class Step(NamedTuple):
     obs: list[Arrays]
     acted: list[Arrays]
     outcome: Outcome
+    ages: np.ndarray  # before the step
 
 
 def is_batched(env: Any, team: Team) -> bool:
@@ -70,7 +71,7 @@ class Sampler:
             ]
             self.envs = DictEnvs(team, [self.env, *others], listener)
         self._positions: list[Any] = [slice(None)] if len(team.roles) == 1 else team.positions
-        self._seeds = np.full(num_envs, -1)  # -1 where no episode is under way
+        self.seeds = np.full(num_envs, -1)  # -1 where no episode is under way
         self._returns, self._agent_steps, *_ = Episodes.blank(num_envs, len(team.agents))
         self._history: deque[list[np.ndarray]] = deque(maxlen=LONGEST_REPLAYED)
 
@@ -78,22 +79,23 @@ class Sampler:
         self.envs.close()
 
     def drop_episodes(self) -> None:
-        self._seeds[:] = -1
+        self.seeds[:] = -1
 
     def run(self, play: Play, steps: int) -> Rollout:
         """Carry on for `steps` steps in each env."""
-        self._restart(np.flatnonzero(self._seeds < 0))
-        taken, finished = [], [Episodes.blank(0, len(self.team.agents))]
+        self._restart(np.flatnonzero(self.seeds < 0))
+        taken, finished, seeds = [], [Episodes.blank(0, len(self.team.agents))], []
         for _ in range(steps):
             taken.append(step := self._step(play))
             if step.outcome.ended.any():
                 ended = np.flatnonzero(step.outcome.ended)
                 finished.append(self._episodes(ended, step.outcome))
+                seeds += self.seeds[ended].tolist()
                 self._restart(ended)
         self._history.extend([role["action"] for role in step.acted] for step in taken)
         for _ in range(len(self._history) - self.envs.ages.max()):
             self._history.popleft()
-        return self._rollout(taken, Episodes.join(finished))
+        return Rollout(*self._columns(taken), Episodes.join(finished), np.array(seeds, int))
 
     def score(self, play: Play, seeds: np.ndarray, max_steps: int = MAX_EPISODE_STEPS) -> Episodes:
         """Play one episode for each seed, of at most `max_steps`. They come in the seeds' order."""
@@ -116,7 +118,7 @@ class Sampler:
     def get_state(self) -> dict[str, Any]:
         return {
             "random": self.random.bit_generator.state,
-            "seeds": self._seeds.copy(),
+            "seeds": self.seeds.copy(),
             "ages": self.envs.ages.copy(),
             "history": list(self._history),
         }
@@ -138,24 +140,25 @@ class Sampler:
                 acted = [{"action": action} for action in history[-left]]
                 ended = self._step(lambda _: acted, playing).outcome.ended  # noqa: B023
                 known &= ~(ended & playing)  # the environment is not deterministic
-        self._seeds[~known] = -1
+        self.seeds[~known] = -1
 
     def _step(self, play: Play, only: np.ndarray | None = None) -> Step:
-        obs = self.envs.obs
+        obs, ages = self.envs.obs, self.envs.ages.copy()
         acted = play(obs)
         outcome = self.envs.step([role["action"] for role in acted], only)
         self._returns += outcome.rewards
         for positions, role in zip(self._positions, obs, strict=False):
             self._agent_steps[:, positions] += role["alive"][..., 0]
-        return Step(obs, acted, outcome)
+        return Step(obs, acted, outcome, ages)
 
     def _episodes(self, envs: np.ndarray, last: Outcome) -> Episodes:
         ended = last.ended[envs]
         so_far = self._returns[envs], self._agent_steps[envs], self.envs.ages[envs]
         return Episodes(*so_far, ended & last.terminated[envs].any(1), ~ended)
 
-    def _rollout(self, steps: list[Step], episodes: Episodes) -> Rollout:
-        obs, acted, outcomes = zip(*steps, strict=True)
+    def _columns(self, steps: list[Step]) -> tuple[list[Arrays], np.ndarray, np.ndarray]:
+        """A rollout's `columns`, `ended` and `ages`."""
+        obs, acted, outcomes, ages = zip(*steps, strict=True)
         next_obs, *by_agent = zip(*outcomes, strict=True)
         rewards, terminated, ended = map(np.array, by_agent)
         columns = [
@@ -166,14 +169,14 @@ class Sampler:
             own = _stacked(acted, r) | {"reward": rewards[:, :, positions, None]}
             role |= {name: x * role["alive"] for name, x in own.items()}
             role["terminated"] = terminated[:, :, positions, None]
-        return Rollout(columns, ended, episodes)
+        return columns, ended, np.array(ages)
 
     def _restart(self, envs: np.ndarray) -> None:
         self._start(envs, self.random.integers(SEEDS, size=len(envs)))
 
     def _start(self, envs: np.ndarray, seeds: np.ndarray) -> None:
         if len(envs):
-            self._seeds[envs], self._returns[envs], self._agent_steps[envs] = seeds, 0, 0
+            self.seeds[envs], self._returns[envs], self._agent_steps[envs] = seeds, 0, 0
             self.envs.reset(envs, seeds)
 
 

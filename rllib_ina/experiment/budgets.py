@@ -1,6 +1,14 @@
 """How long each task trains, and on how many episodes it is scored, unless the user says."""
 
+from contextlib import closing
 from typing import NamedTuple
+
+import numpy as np
+
+from rllib_ina.env.baselines import random_play
+from rllib_ina.env.describe import describe
+from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.sampler import Sampler
 
 
 class Budget(NamedTuple):
@@ -18,7 +26,18 @@ BUDGETS = {
     "ina/pursuit-v0": Budget(140_000, 90_000, 10_000, 2000),
     "ina/waterworld-v0": Budget(200_000, 200_000),
 }
+LEAST = Budget(200_000, 200_000, 100, 20)
+EPISODES, MOST_STEPS = 12_000, 2_000_000
 
 
 def budget(env: object) -> Budget:
-    return BUDGETS.get(str(env), Budget(200_000, 200_000, 100, 20))
+    """That of one of our own tasks, or the least of any other."""
+    return BUDGETS.get(str(env), LEAST)
+
+
+def steps_for_episodes(factory: EnvFactory, size: int | None) -> int:
+    """The steps of `EPISODES` episodes of random play, since long episodes take longer to learn."""
+    team, random = describe(factory, size), np.random.default_rng(0)
+    with closing(Sampler(factory, size, team, num_envs=1, random=random)) as sampler:
+        played = sampler.score(random_play(team, random), np.arange(3), MOST_STEPS // EPISODES + 1)
+    return min(MOST_STEPS, EPISODES * round(played.lengths.mean()))

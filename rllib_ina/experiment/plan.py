@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.errors import InputError
-from rllib_ina.experiment.budgets import budget
+from rllib_ina.experiment.budgets import LEAST, Budget, budget, steps_for_episodes
 from rllib_ina.experiment.folder import Location
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS, MAX_SEED, check_team_size
 from rllib_ina.spec.stages import whole
@@ -43,7 +44,8 @@ class Plan:
             check_seed(seed or 0)
         whole(self.evals, "evals", 0)
         self.scoring()
-        self.stage_steps()
+        if self.steps is not None:
+            self.stage_steps()
 
     @property
     def algorithm(self) -> str:
@@ -56,15 +58,27 @@ class Plan:
         """The steps of each stage. `grown` says that the run starts from a trained team."""
         stages = len(self.sizes or [None])
         if self.steps is None:
-            default, entry = budget(self.config.env), ALGORITHMS.get(self.algorithm)
-            first = round(default.first_steps * (entry.first_budget if entry else 1))
-            return default._replace(first_steps=first).steps(stages, grown or bool(self.start))
+            return self._budget.steps(stages, grown or bool(self.start))
         given = self.steps if isinstance(self.steps, Sequence) else [self.steps]
         if len(given) not in (1, stages):
             raise InputError(
                 f"--steps has {len(given)} values for {stages} team sizes: give one, or one each."
             )
         return [whole(steps, "steps") for steps in given] * (stages // len(given))
+
+    @cached_property
+    def _budget(self) -> Budget:
+        from rllib_ina.rllib.growth import factory_of
+
+        default, entry = budget(self.config.env), ALGORITHMS.get(self.algorithm)
+        first = round(default.first_steps * (entry.first_budget if entry else 1))
+        if default is LEAST:
+            config = self.first_config()
+            first = max(first, steps_for_episodes(factory_of(config), config.team_size))
+            return default._replace(
+                first_steps=first, later_steps=max(default.later_steps, first // 4)
+            )
+        return default._replace(first_steps=first)
 
     def scoring(self) -> dict[str, int]:
         default = budget(self.config.env)

@@ -56,6 +56,8 @@ def resumed_record(plan: Plan, teams: list[Team], folder: RunFolder) -> Record:
         raise InputError(f"{folder.path} holds no run to resume. Leave --resume out to start one.")
     saved = folder.read_record()
     asked = _asked(plan, teams, saved.seed, grown=bool(saved.start or saved.start_steps))
+    if plan.steps is None:  # the stages that it has planned keep their steps
+        asked.steps[: len(saved.steps)] = saved.steps[: len(asked.steps)]
     before, now = _fixed(saved), _fixed(asked)
     for name in differences(before, now):
         raise InputError(

@@ -19,10 +19,11 @@ class _Deployed(torch.nn.Module):
     def __init__(self, policies: list[Policy]) -> None:
         super().__init__()
         self.policies = policies
+        self.draws = [bool(policy.tensors["temperature"].any()) for policy in policies]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given, actions = (x.transpose(0, 1) for x in inputs), []
-        for policy in self.policies:
+        for policy, draws in zip(self.policies, self.draws, strict=True):
             role = policy.role
             numbers = [_numbers(leaf, next(given)) for leaf in role.observations.numbers]
             pixels = [_numbers(leaf, next(given)) for leaf in role.observations.images]
@@ -32,6 +33,9 @@ class _Deployed(torch.nn.Module):
             if role.masked:
                 obs["action_mask"] = next(given)
             scores = policy.outputs(policy.average, policy.tensors["obs_units"], obs)
+            if draws:
+                gumbel = -torch.rand_like(scores).clamp(1e-7, 1 - 1e-7).log().neg().log()
+                scores = scores + policy.tensors["temperature"] * gumbel
             actions.append(_to_env(role, scores).transpose(0, 1))
         return tuple(actions)
 

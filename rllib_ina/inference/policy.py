@@ -18,6 +18,7 @@ class Policy:
     """A role's policy. It explores with the `online` weights and plays with their `average`.
 
     Each of its tensors has one row for each copy. Only a Q-network's value units mean anything.
+    It plays its best action, unless its `temperature` is above 0: see `Trials`.
     """
 
     def __init__(
@@ -32,7 +33,9 @@ class Policy:
             "obs_units": torch.zeros(copies, 2, self.role.width, device=device),
             "value_shift": torch.zeros(copies, 1, 1, device=device),
             "value_scale": torch.ones(copies, 1, 1, device=device),
+            "temperature": torch.zeros(copies, 1, 1, device=device),
         }
+        self.random = np.random.default_rng(0)  # for the draws of play
         self.online = views(network.layers, self.tensors["online"])
         self.average = views(network.layers, self.tensors["average"])
 
@@ -67,10 +70,19 @@ class Policy:
         return self.choose(outputs.cpu().numpy().swapaxes(0, 1), obs, exploration)
 
     def choose(self, outputs: np.ndarray, obs: Arrays, exploration: Exploration | None) -> Arrays:
-        if exploration is not None:
-            return self.distribution.sample(outputs, obs.get("action_mask"), exploration)
         actions = self.role.actions
-        return {"action": actions.best(outputs) if actions.choices else outputs}
+        if exploration is not None:
+            drawn = self.distribution.sample(outputs, obs.get("action_mask"), exploration)
+            if actions.choices and exploration.is_trial:
+                trials = exploration.is_trial(self.role.name)
+                drawn["action"][trials] = actions.best(outputs)[trials]
+                return self.distribution.columns(outputs, drawn["action"])
+            return drawn
+        if not actions.choices:
+            return {"action": outputs}
+        if (temperature := self.tensors["temperature"][:, 0].cpu().numpy()).any():
+            outputs = outputs + temperature * self.random.gumbel(size=outputs.shape)
+        return {"action": actions.best(outputs)}
 
 
 def act_together(

@@ -36,6 +36,7 @@ def resized(trained: Policy, agents: tuple[AgentId, ...], width: int) -> Policy:
         known["average"], trained.network.layers, layers, own["average"], models
     )
     own["average"].copy_(weights)
+    own["temperature"].copy_(known["temperature"])
     old, new = column_labels(was.blocks), column_labels(blocks)
     first_entity = {(name, entity): (name, 0) for name, entity in new}  # type: ignore[misc,has-type]
     own["obs_units"].copy_(remap(known["obs_units"], 2, old, new, like=first_entity))

@@ -23,7 +23,7 @@ from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.team import AgentId, Arrays, Team, stem
 
 WEIGHTS = "team.safetensors"
-SAVED = ("average", "obs_units", "value_shift", "value_scale")
+SAVED = ("average", "obs_units", "value_shift", "value_scale", "temperature")
 _resized = lru_cache(maxsize=64)(resized)
 
 
@@ -43,6 +43,11 @@ class TrainedTeam:
     @property
     def agent_ids(self) -> list[AgentId]:
         return list(self.team.agents)
+
+    @property
+    def drawing_roles(self) -> list[str]:
+        """The roles that draw their actions, since that scored better than greedy play."""
+        return [name for name, own in self._by_role.items() if own.tensors["temperature"].any()]
 
     def act(self, observations: Any, infos: Any = None) -> Any:
         """{agent: action} for {agent: observation}, or a list of them for a list of envs.
@@ -142,8 +147,8 @@ def _blaming(agent: AgentId) -> Iterator[None]:
         raise InputError(f"Agent {agent!r} cannot act: {error}.") from None
 
 
-def load_team(path: str | PathLike) -> TrainedTeam:
-    """The team in a checkpoint or an export."""
+def load_team(path: str | PathLike, *, greedy: bool = False) -> TrainedTeam:
+    """The team in a checkpoint or an export. If `greedy`, no role draws its actions."""
     folder = Path(path).expanduser()
     if "architecture" not in files.read_description(folder):
         raise InputError(f"{folder} holds one of RLlib's own algorithms: use from_checkpoint.")
@@ -155,5 +160,7 @@ def load_team(path: str | PathLike) -> TrainedTeam:
         team, choices = Team.from_json(description["team"]), description["architecture"]
         architecture = Architecture(**choices | {"fcnet_hiddens": tuple(choices["fcnet_hiddens"])})
         by_role = [{name: arrays[f"{r}/{name}"] for name in SAVED} for r in range(len(team.roles))]
+        for own in by_role if greedy else ():
+            own["temperature"] = np.zeros_like(own["temperature"])
         policies = playing_policies(team, architecture, by_role)
     return TrainedTeam(team, policies, description["env_steps"], description["origin"])

@@ -1,9 +1,10 @@
 """How a policy's outputs become actions while it explores.
 
-Without exploration all policies act alike, by `greedy_scores`, so a saved team needs none of this.
+All policies play alike, by `greedy_scores` and a temperature, so a saved team needs none of this.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ LOG_STD = "log_std"
 class Exploration(NamedTuple):
     amount: float  # the rule's schedule: the deviation of noise, or ε
     random: np.random.Generator
+    is_trial: Callable[[str], np.ndarray] | None = None  # the envs in which a role is to be greedy
 
 
 def greedy_scores(actions: Actions, output: Tensor, mask: Tensor | None) -> Tensor:
@@ -29,8 +31,10 @@ def greedy_scores(actions: Actions, output: Tensor, mask: Tensor | None) -> Tens
 
 
 class Distribution(ABC):
-    def __init__(self, actions: Actions) -> None:
-        self.actions = actions
+    """A discrete action is drawn from the softmax of its scores over `temperature`."""
+
+    def __init__(self, actions: Actions, temperature: float = 1.0) -> None:
+        self.actions, self.temperature = actions, temperature
         self.layers: Layers = {}  # its own learned parameters
 
     def parameters(self, w: Weights, output: Tensor, mask: Tensor | None) -> Tensor:
@@ -41,6 +45,10 @@ class Distribution(ABC):
     def sample(self, parameters: np.ndarray, mask: np.ndarray | None, how: Exploration) -> Arrays:
         """The "action" [envs, agents, width], and whatever else learning needs to know of it."""
 
+    def columns(self, parameters: np.ndarray, action: np.ndarray) -> Arrays:
+        """What `sample` returns if it draws this discrete action."""
+        return {"action": action}
+
 
 class AdditiveNoise(Distribution):
     """The greedy action plus Gaussian noise, kept inside the bounds."""
@@ -50,18 +58,15 @@ class AdditiveNoise(Distribution):
         return {"action": np.minimum(np.maximum(noisy, -1), 1)}
 
 
-class EpsilonGreedy(Distribution):
+class EpsilonSoftmax(Distribution):
+    """A draw from the softmax or, with chance ε, any allowed action. At 0 it is ε-greedy."""
+
     def sample(self, parameters: np.ndarray, mask: np.ndarray | None, how: Exploration) -> Arrays:
+        if self.temperature:
+            parameters = parameters + self.temperature * how.random.gumbel(size=parameters.shape)
         at_random = how.random.random((*parameters.shape[:-1], 1)) < how.amount
         draws = how.random.random(parameters.shape) + (1 if mask is None else mask)
         return {"action": self.actions.best(np.where(at_random, draws, parameters))}
-
-
-class EpsilonSoftmax(EpsilonGreedy):
-    """A draw from the softmax of the scores or, with chance ε, any allowed action."""
-
-    def sample(self, parameters: np.ndarray, mask: np.ndarray | None, how: Exploration) -> Arrays:
-        return super().sample(parameters + how.random.gumbel(size=parameters.shape), mask, how)
 
 
 class Stochastic(Distribution):
@@ -91,7 +96,10 @@ class Categorical(Stochastic):
         return choices.log_softmax(choices.masked(output, mask), self.actions.choices)
 
     def sample(self, parameters: np.ndarray, mask: np.ndarray | None, how: Exploration) -> Arrays:
-        action = self.actions.best(parameters + how.random.gumbel(size=parameters.shape))
+        noisy = parameters + how.random.gumbel(size=parameters.shape)
+        return self.columns(parameters, self.actions.best(noisy))
+
+    def columns(self, parameters: np.ndarray, action: np.ndarray) -> Arrays:
         return {"action": action, "log_prob": (parameters * action).sum(-1, keepdims=True)}
 
     def log_prob(self, parameters: Tensor, draw: Tensor) -> Tensor:

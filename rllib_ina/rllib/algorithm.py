@@ -23,7 +23,7 @@ from rllib_ina.rllib.runner import Request
 from rllib_ina.rllib.runner_group import RunnerGroup
 from rllib_ina.rllib.scoreboard import Scoreboard, team_results
 from rllib_ina.rllib.weights import source_network
-from rllib_ina.spec.stages import stages_reached
+from rllib_ina.spec.stages import stages_reached, whole
 from rllib_ina.spec.team import AgentId, Team
 from rllib_ina.waiting import waiting
 
@@ -138,6 +138,11 @@ class TeamAlgorithm(Checkpointed):
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         self._send_weights()
+
+    def plan_stage(self, steps: int) -> None:
+        """Say how many steps the team will train at this size, so that warm-ups fit into them."""
+        length = whole(steps, "A stage's steps")
+        self._learners(lambda learner: setattr(learner.trainer.progress, "stage_length", length))
 
     def trained_team(self) -> TrainedTeam:
         """A copy of the team as it now plays: what `load_team` would return from a checkpoint."""
@@ -281,6 +286,9 @@ class TeamAlgorithm(Checkpointed):
         trainer, returns = state["learner"]["trainer"], self._board.by_agent()
         self._learners(lambda learner: learner.inherit(trainer, old, returns))
         self._board = self._board.for_team(self.team.agents)
+        ends = [stage.at_env_steps or 0 for stage in self._stages if stage.size != self.team.size]
+        if left := [end - self._board.env_steps for end in ends if end > self._board.env_steps]:
+            self.plan_stage(left[0])
         self._send_weights()
 
     def _start_from(self, export: Path) -> None:

@@ -18,6 +18,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from rllib_ina.compat.torch import torch_threads
 from rllib_ina.data.episodes import Episodes
 from rllib_ina.data.rollout import Rollout
+from rllib_ina.data.trials import LONGEST_TRIAL, is_trial
 from rllib_ina.env.baselines import Play
 from rllib_ina.env.sampler import Sampler, episode_seeds
 from rllib_ina.env.score import team_and_play
@@ -87,7 +88,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
                 sampler.set_state(start)
             start, self._resume = sampler.get_state(), None
             with torch_threads(max(1, int(config.num_cpus_per_env_runner))):
-                play = self._play(sampler, config.explore, config.torch_compile_worker)
+                play = self._training_play(sampler)
                 rollout = sampler.run(play, self._rollout_length)
             self._sampled(TRAINING)
             return rollout
@@ -113,7 +114,9 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         by_steps = config.evaluation_duration_unit == "timesteps"
         envs = 1 if resets and by_steps else config.num_envs_per_env_runner
         sampler = self._sampler(EVALUATION, config, team, envs)
-        play = play or self._play(sampler, config.explore if explore is None else explore)
+        explore = config.explore if explore is None else explore
+        how = Exploration(self._exploration, sampler.random) if explore else None
+        play = play or partial(act_together, self.module.policies, exploration=how)
         if force_reset or (resets and not self.worker_index):  # RLlib asks only remote runners
             sampler.drop_episodes()
         try:
@@ -210,11 +213,16 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             )
         return self._samplers[purpose]
 
-    def _play(self, sampler: Sampler, explore: bool, compiled: bool = False) -> Play:
-        how = Exploration(self._exploration, sampler.random) if explore else None
-        if compiled:
+    def _training_play(self, sampler: Sampler) -> Play:
+        def on_trial(role: str) -> np.ndarray:
+            chosen = is_trial(sampler.seeds, self.team, role, config.greedy_share)
+            return chosen & (sampler.envs.ages < LONGEST_TRIAL)
+
+        config = self.config
+        how = Exploration(self._exploration, sampler.random, on_trial) if config.explore else None
+        if config.torch_compile_worker:
             self._compiled = self._compiled or CompiledPolicies(
-                self.module.policies, sampler.envs.count, explore
+                self.module.policies, sampler.envs.count, config.explore
             )
             return partial(self._compiled, exploration=how)
         return partial(act_together, self.module.policies, exploration=how)

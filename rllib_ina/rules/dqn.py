@@ -9,7 +9,7 @@ from torch import Tensor
 from rllib_ina.data.returns import Horizon
 from rllib_ina.errors import InputError
 from rllib_ina.nn import choices
-from rllib_ina.nn.distributions import Distribution, EpsilonGreedy
+from rllib_ina.nn.distributions import Distribution, EpsilonSoftmax
 from rllib_ina.nn.features import Features
 from rllib_ina.nn.model import Model, Models
 from rllib_ina.nn.networks import PolicyNetwork
@@ -39,6 +39,12 @@ class DQNSettings(ReplaySettings):
     epsilon_unit: str = setting(
         "env_steps", one_of("env_steps", "episodes"), "What the schedule of epsilon counts."
     )
+    temperature: float = setting(
+        0.05, number(0), "Of the softmax that explores, in units of the values' deviation."
+    )
+    advantage_learning: float = setting(
+        0.7, number(0, 0.99), "The share of an action's gap to the best that its target loses."
+    )
     double_q: bool = setting(True, FLAG, "Whether the online network picks the target's action.")
     team_values: str = setting(
         "auto",
@@ -67,7 +73,7 @@ class DQNRule(OffPolicyRule):
                 )
 
     def distribution(self, role: Role) -> Distribution:
-        return EpsilonGreedy(role.actions)
+        return EpsilonSoftmax(role.actions, self.settings.temperature)
 
     def exploration(self, env_steps: float, episodes: float) -> float:
         by_episodes = self.settings.epsilon_unit == "episodes"
@@ -111,17 +117,20 @@ class DQNRule(OffPolicyRule):
     def _error(
         self, model: Model, batch: Batch, all_q: Tensor, q: Tensor, target: Tensor
     ) -> Tensor:
-        error, obs = q - target, batch.obs
+        obs, alpha = batch.obs, self.settings.advantage_learning
+        best = choices.greedy_value(
+            all_q, all_q, obs.action_mask, model.network.role.actions.choices
+        )
+        advantage = obs.keep_alive(q - best).detach()
+        # Gaps widen by 1 / (1 − α), so that noise hides fewer of them (Bellemare et al., 2016).
+        error = q - target - alpha * advantage
         if self.settings.team_values == "own":
             return error
         summed = obs.keep_alive(error).mean(0, keepdim=True).expand_as(error)  # VDN
         if self.settings.team_values == "sum":
             return summed
         # Teammates that fall short of their best explain part of the reward.
-        options = model.network.role.actions.choices
-        best = choices.greedy_value(all_q, all_q, obs.action_mask, options)
-        advantage = obs.keep_alive(q - best).detach()
-        coupling = model.learning[COUPLING][1]
+        coupling, advantage = model.learning[COUPLING][1], (1 - alpha) * advantage
         error = error + coupling * (advantage.sum(0, keepdim=True) - advantage)
         if not model.network.shared:
             return error

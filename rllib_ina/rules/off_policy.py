@@ -77,8 +77,8 @@ class OffPolicyRule(Rule):
     VALUE_RATE = 0.002
     HAS_TARGETS = True
 
-    def horizon(self, steps_to_termination: float = 0) -> Horizon:
-        own = super().horizon(steps_to_termination)
+    def horizon(self, steps: float = 0) -> Horizon:
+        own = super().horizon(steps)
         return own._replace(n_step=self.settings.n_step or own.n_step)
 
     def buffer(self, device: str) -> TeamReplayBuffer:
@@ -91,7 +91,8 @@ class OffPolicyRule(Rule):
         return n_step_transitions(rollout, *horizon)
 
     def updates_earned(self, buffer: TeamReplayBuffer, progress: Progress) -> float:
-        ready = progress.stage_steps - self.settings.num_steps_sampled_before_learning_starts
+        wait = self.fitted("num_steps_sampled_before_learning_starts", progress, per_step=1)
+        ready = progress.stage_steps - wait
         return min(progress.new_steps, max(ready, 0)) * self.settings.updates_per_step
 
     def draws(

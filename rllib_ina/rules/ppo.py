@@ -29,7 +29,6 @@ MAX_LOG_RATIO = 5.0  # another agent's action can be far likelier under this pol
 class PPOSettings(CriticSettings):
     train_batch_size_per_learner: int = 2048
     num_envs_per_env_runner: int = 32
-    agent_bias: bool = True  # without it, like agents that see the same never learn to differ
     grad_clip: float | None = 1.0
     policy_averaging: float = 0.002
     critic_warmup: int = 16
@@ -45,7 +44,7 @@ class PPOSettings(CriticSettings):
     lambda_: float = setting(0.9, number(0, 1), "GAE's λ.")
     num_epochs: int = setting(4, count(1), "Passes over each batch.")
     minibatch_size: int | None = setting(
-        512, optional(count(1)), "Team steps in an update, at most a batch. None is a whole batch."
+        256, optional(count(1)), "Team steps in an update, at most a batch. None is a whole batch."
     )
     entropy_coeff: Scheduled = setting(0.01, scheduled(number(0)), "The weight of the entropy.")
     initial_std: float = setting(

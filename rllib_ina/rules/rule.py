@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -19,6 +20,13 @@ from rllib_ina.nn.networks import Network, PolicyNetwork
 from rllib_ina.spec.settings import Settings
 from rllib_ina.spec.team import Arrays, Role, Team
 
+WAIT_SHARE = 0.125  # of a stage, which each default warm-up takes at most
+
+
+@cache
+def _defaults(settings: type[Settings]) -> Settings:
+    return settings()
+
 
 @dataclass
 class Progress:
@@ -26,9 +34,9 @@ class Progress:
     updates: int = 0
     stage_steps: int = 0  # since the team last changed size
     stage_updates: int = 0
+    stage_length: int = 0  # its planned steps, or else those of the stage before; 0 if unknown
     new_steps: int = 0  # stored since the last call of `learn`
     owed: float = 0.0  # the fraction of an update that earlier steps have paid for
-    steps_to_termination: float = 0.0  # the running mean length of episodes that terminated
     has_inherited: bool = False  # so the policies know more than the critics
     has_absences: bool = False
     full_sets: tuple[str, ...] = ()  # in which the buffer has never held padding
@@ -110,9 +118,10 @@ class Rule(ABC):
 
     # From rollouts to batches
 
-    def horizon(self, steps_to_termination: float = 0) -> Horizon:
+    def horizon(self, steps: float = 0) -> Horizon:
+        """For a task in which agents must see so many `steps` ahead."""
         if self.settings.gamma is None:
-            return self.HORIZON.stretched(steps_to_termination)
+            return self.HORIZON.stretched(steps)
         return self.HORIZON._replace(gamma=self.settings.gamma)
 
     @abstractmethod
@@ -158,10 +167,20 @@ class Rule(ABC):
 
     # Growth
 
-    @property
-    def warmup(self) -> int:
+    def warmup(self, progress: Progress) -> float:
         """The updates for which policies wait after a growth."""
-        return getattr(self.settings, "critic_warmup", 0)
+        has_critic = hasattr(self.settings, "critic_warmup")
+        return self.fitted("critic_warmup", progress) if has_critic else 0
+
+    def fitted(self, name: str, progress: Progress, per_step: float | None = None) -> Any:
+        """A setting that is a wait, in updates or `per_step`. Its default fits a short stage."""
+        value = getattr(self.settings, name)
+        if not (value and progress.stage_length) or value != getattr(
+            _defaults(self.SETTINGS), name
+        ):
+            return value
+        per_step = per_step or self.settings.updates_per_step
+        return min(value, WAIT_SHARE * progress.stage_length * per_step)
 
     def after_growth(self, models: dict[str, Model]) -> None:  # noqa: B027
         """Change a role's inherited models, in ways that leave its play as it is."""

@@ -68,9 +68,9 @@ class Architecture:
     )
     fcnet_use_layernorm: bool = setting(True, FLAG, "LayerNorm in hidden layers.", "structure")
     agent_bias: bool = setting(
-        False,
+        True,
         FLAG,
-        "Whether a shared policy adds a bias for each agent to its outputs.",
+        "Whether a shared policy has an output bias for each agent, so that like ones can differ.",
         "structure",
     )
     normalize: bool = setting(True, FLAG, "Standardise observations and values.", "structure")
@@ -110,7 +110,7 @@ class Settings(Architecture):
     """Everything that learning depends on."""
 
     gamma: float | None = setting(
-        None, optional(number(0, 1)), "The discount. None adapts it to episodes that terminate."
+        None, optional(number(0, 1)), "The discount. None fits it to rewards and terminations."
     )
     train_batch_size_per_learner: int = setting(96, count(1), "Team steps in a batch.")
     adam_betas: tuple[float, float] = setting(
@@ -123,6 +123,11 @@ class Settings(Architecture):
     )
     policy_averaging: float = setting(
         0.001, SHARE, "How far the weights that play move to those that learn, at each update."
+    )
+    greedy_share: float = setting(
+        1 / 16,
+        number(0, 0.5),
+        "The share of training's episodes that test greedy play. With 0 a team plays greedily.",
     )
     num_envs_per_env_runner: int = setting(16, count(1), "Copies of the environment in a runner.")
     rollout_fragment_length: Any = setting(25, count(1), "Steps of each copy in a rollout.")

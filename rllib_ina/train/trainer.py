@@ -1,6 +1,7 @@
 """The learning side of a team: it stores rollouts, and runs a rule's updates on them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,9 +11,11 @@ import tree
 from torch import Tensor
 
 from rllib_ina.data.buffer import Transitions
+from rllib_ina.data.delays import Delays
 from rllib_ina.data.normalizers import Normalizer, track_values
 from rllib_ina.data.returns import Horizon
 from rllib_ina.data.rollout import OBSERVED, Rollout
+from rllib_ina.data.trials import Trials
 from rllib_ina.inference.policy import Policy
 from rllib_ina.nn.features import Features, preprocess
 from rllib_ina.nn.model import Model, Reduce, fresh_tensors
@@ -25,7 +28,6 @@ from rllib_ina.transfer.inheritance import adopt_policy
 from rllib_ina.transfer.transfer import Transfer
 
 CHUNK_BYTES = 16 << 20  # of rows at a time, since a network's pass takes many times their memory
-TERMINATION_RATE = 0.05  # of `steps_to_termination`, for each episode
 
 
 def make_policies(rule: Rule, device: str = "cpu") -> list[Policy]:
@@ -66,22 +68,24 @@ class Trainer:
             for role, units in zip(self.team.observers, obs_units, strict=True)
         ]
         self.transfer = Transfer(rule, self.models, self.normalizers)
+        self.trials, self.delays = Trials(self.team, self.settings.greedy_share), Delays()
         self.metrics: ByRole = []  # of the last update, with who was "alive" in it
         self._update: Update | None = None
 
     @property
     def horizon(self) -> Horizon:
-        return self.rule.horizon(self.progress.steps_to_termination)
+        return self.rule.horizon(self.delays.steps)
 
     @property
     def warming_up(self) -> bool:
         """Whether the policies have yet to learn in this stage."""
-        return self.progress.stage_updates < max(1, self.rule.warmup)
+        return self.progress.stage_updates < max(1, self.rule.warmup(self.progress))
 
     def store(self, rollout: Rollout) -> None:
         """Add a rollout, which pays for the updates that `learn` makes."""
         progress, episodes = self.progress, rollout.episodes
         self._note_gaps(rollout)
+        self._judge(rollout)
         for rows in self._chunks(self.rule.transitions(rollout, self.horizon, self._estimate)):
             self._measure(rows)
             if self.transfer.advises:
@@ -89,16 +93,14 @@ class Trainer:
             self.buffer.add(rows)
         if self.transfer.advises:
             self.transfer.fading.record(episodes.per_agent().tolist(), self.warming_up)
-        for length in episodes.lengths[episodes.terminated].tolist():
-            rate = TERMINATION_RATE if progress.steps_to_termination else 1
-            progress.steps_to_termination += rate * (length - progress.steps_to_termination)
+        self.delays.record(self.team, rollout)
         progress.env_steps += rollout.steps
         progress.stage_steps += rollout.steps
         progress.new_steps += rollout.steps
 
     def learn(self) -> None:
         """Make the updates that the stored steps have paid for."""
-        progress, half_life = self.progress, self.settings.advice_half_life
+        progress = self.progress
         progress.owed += self.rule.updates_earned(self.buffer, progress)
         progress.new_steps = 0
         if not (count := int(progress.owed + 1e-9)):
@@ -111,6 +113,7 @@ class Trainer:
         for index, draw in enumerate(self.rule.draws(self.buffer, numbers, generator)):
             sizes = [{name: steps[index] for name, steps in role.items()} for role in step_sizes]
             reports = update(draw, sizes)
+        half_life = self.rule.fitted("advice_half_life", progress)
         if half_life and any(self.transfer.students) and not self.warming_up:
             self.transfer.fading.advance(count / half_life)
         progress.owed -= count
@@ -132,7 +135,9 @@ class Trainer:
         """Take on all that the trainer of a team of another size knows. The buffer stays empty."""
         fresh: dict[str, Any] = {"stage_steps": 0, "stage_updates": 0, "new_steps": 0, "owed": 0}
         fresh["full_sets"] = self.progress.full_sets
+        fresh["stage_length"] = old.progress.stage_steps or old.progress.stage_length
         self.progress = replace(old.progress, **fresh, has_inherited=True)
+        self.delays = deepcopy(old.delays)
         self.transfer.inherit(old.transfer, returns)
         for models, learns in zip(self.models, self.learns, strict=True):
             if learns.all():
@@ -152,13 +157,16 @@ class Trainer:
         """Everything but the buffer, as plain data."""
         state = self._tensors() | {"transfer": self.transfer.get_state()}
         state = tree.map_structure(lambda x: _to_numpy(x) if torch.is_tensor(x) else x, state)
-        return state | {"progress": asdict(self.progress)}
+        counts = {"progress": asdict(self.progress), "delays": asdict(self.delays)}
+        return state | counts | {"trials": self.trials.sums.copy()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         state = tree.map_structure(lambda x: torch.tensor(x) if np.ndim(x) else x, state)
         own = self._tensors()
         tree.map_structure(Tensor.copy_, own, {name: state[name] for name in own})
         self.transfer.set_state(state["transfer"])
+        self.delays = Delays.from_state(state["delays"])
+        self.trials.sums[...] = state["trials"].numpy()
         for normalizer in self.normalizers:
             normalizer.refresh()
         self.progress, self.metrics, self._update = Progress(**state["progress"]), [], None
@@ -175,7 +183,8 @@ class Trainer:
             fresh = fresh_tensors(network, generator, self.rule.HAS_TARGETS)
             tensors = {kind: x.to(self.device) for kind, x in fresh.items()}
             if name == "policy":  # the policy acts on the very tensors that learn
-                tensors["average"], acting = tensors["online"], self.policies[role].tensors
+                acting = self.policies[role].tensors
+                tensors |= {"average": tensors["online"], "temperature": acting["temperature"]}
                 tensors |= {k: acting[k].copy_(x) for k, x in tensors.items() if k in acting}
             models[name] = Model(network, tensors)
         return models
@@ -204,6 +213,12 @@ class Trainer:
                     progress.has_absences, obs = True, obs[alive]
                 padded = {*role.padded_sets(obs, progress.full_sets)}
                 progress.full_sets = tuple(x for x in progress.full_sets if x not in padded)
+
+    def _judge(self, rollout: Rollout) -> None:
+        self.trials.record(rollout)
+        for r, (policy, learns) in enumerate(zip(self.policies, self.learns, strict=True)):
+            if (draws := self.trials.verdict(r)) is not None:
+                policy.tensors["temperature"][learns] = draws * policy.distribution.temperature
 
     def _measure(self, rows: Transitions) -> None:
         for models, normalizer, role in zip(self.models, self.normalizers, rows, strict=False):
@@ -252,8 +267,8 @@ class Trainer:
         """Adam's step for each network and update. Inherited policies wait for their critics."""
         progress, clock = self.progress, torch.arange(count, device=self.device)[:, None, None]
         rates = self.rule.learning_rates(progress.env_steps, clock + progress.updates)
-        if progress.has_inherited and self.rule.warmup:
-            rates["policy"] *= clock + progress.stage_updates >= self.rule.warmup
+        if progress.has_inherited and (warmup := self.rule.warmup(progress)):
+            rates["policy"] *= clock + progress.stage_updates >= warmup
         return [
             {
                 name: self.optimizer.step_sizes(model, rates[name] * learns, count).unbind()

@@ -63,8 +63,8 @@ def adopt_policy(
     for name in model.tensors.keys() & WEIGHTS:
         known, rows = tensors["average" if name == "average" else "online"], model.tensors[name]
         rows[own] = remap_weights(known, source.layers, model.network.layers, rows[own], models)
-    for unit in tensors.keys() & VALUE_UNITS:
-        model.tensors[unit][own] = tensors[unit]
+    for name in tensors.keys() & {*VALUE_UNITS, "temperature"}:
+        model.tensors[name][own] = tensors[name]
 
     if learns and torch.equal(tensors["obs_units"], normalizer.obs_units[own]):
         return

@@ -53,18 +53,17 @@ def test_from_and_resume_are_the_same_as_growing_in_the_run(trained, tmp_path, c
     assert "return per agent" in capsys.readouterr().out
 
 
-def test_a_users_own_discrete_environment_gets_team_dqn(tmp_path, monkeypatch, capsys):
+def test_a_users_own_discrete_environment_gets_mappo(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("CXX", "no-such-compiler")
     own = "toys:Signal --team 2,3 --layout toys:layout --env-arg discrete=true"
     assert run(f"check {own}") == 0
     assert (
-        run(f"train {own} {SMALL} --steps 800 --set torch_compile_learner=true --out", tmp_path)
-        == 0
+        run(f"train {own} --steps 800 --set torch_compile_learner=true --out", tmp_path) == 0
     )
     assert run("eval --team 5 --env toys:Signal", tmp_path) == 0
     out = capsys.readouterr().out
     assert "self 2, others 2×2" in out and out.count("No C++ compiler") == 1
-    assert RunFolder(tmp_path).read_record().algorithm == "TeamDQN"
+    assert RunFolder(tmp_path).read_record().algorithm == "MAPPO"
 
 
 @pytest.mark.parametrize(

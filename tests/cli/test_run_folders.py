@@ -186,3 +186,14 @@ def test_a_newer_record_is_refused(folder, capsys):
     file = folder.path / "run.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 3}))
     assert "Upgrade rllib-ina" in refusal(capsys, f"{TWO_STAGES} --out run --resume")
+
+
+def test_a_saved_run_keeps_its_algorithm_and_its_steps(tmp_path):
+    command, first, second = f"{tiny('team-dqn')} --team 2", tmp_path / "first", tmp_path / "second"
+    unsaid = command.replace("--algo team-dqn", "")
+    assert run(command, "--steps", 48, "--out", first) == 0
+    assert run(unsaid, "--out", first, "--resume") == 0
+    assert run(unsaid, "--steps", 48, "--from", first, "--out", second) == 0
+    for folder in (first, second):
+        record = RunFolder(folder).read_record()
+        assert (record.algorithm, record.steps) == ("TeamDQN", [48])

@@ -4,7 +4,7 @@ import pytest
 
 from rllib_ina import MADDPGINAConfig
 from rllib_ina.experiment import Listener, Plan, evaluate, train, write_report
-from toys import Signal, layout
+from toys import Signal, layout, quick
 
 
 class Notes(Listener):
@@ -54,3 +54,11 @@ def test_mappo_gets_more_steps_from_scratch_and_as_many_after_a_growth():
 
     plan = Plan(MAPPOConfig().environment("ina/box_pushing-v0"), sizes=[2, 4])
     assert (plan.stage_steps(), plan.stage_steps(grown=True)) == ([600_000, 120_000], [120_000] * 2)
+
+
+@pytest.mark.parametrize(
+    ("length", "steps"),
+    [(5, [200_000, 200_000]), (50, [600_000, 200_000]), (float("inf"), [2_000_000, 500_000])],
+)
+def test_the_default_budget_follows_the_length_of_episodes(length, steps):
+    assert Plan(quick(env_config={"length": length}), [2, 3]).stage_steps() == steps

@@ -12,7 +12,10 @@ EXAMPLES = Path(__file__).parents[2] / "tuned_examples"
 STAGED = {  # each one's sizes
     "box_pushing": [2, 4, 6, 8],
     "box_pushing_paper": [2, 4, 6, 8],
+    "foraging": [4],
     "pursuit_table": [4, 5],
+    "vmas_navigation": [3, 6],
+    "warehouse": [4],
     "waterworld": [3, 6],
     "waterworld_paper": [3, 4],
 }

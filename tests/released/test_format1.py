@@ -24,7 +24,7 @@ from fixtures.format1.cases import (
     read_record,
     sample_weights,
 )
-from rllib_ina import load_team
+from rllib_ina import format1, load_team
 
 # An update moves a weight by about 1e-3, and processors round differently.
 TOLERANCE = {"rtol": 1e-4, "atol": 2e-5}
@@ -72,6 +72,8 @@ def restore(request, build):
     def restore(name):
         config, path = (OURS | GROWABLE)[name].config(), str(HERE / "checkpoints" / name)
         if request.param == "restore_from_path":
+            for mark, added in format1.ADDED_TO_RULES.items():  # newer ways to learn are off
+                config.update_from_dict(added if hasattr(config, mark) else {})
             algorithm = build(config)
             algorithm.restore_from_path(path)
             return algorithm

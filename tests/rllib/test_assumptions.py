@@ -1,4 +1,4 @@
-"""Tasks that break what a default might assume: a fixed range, zeros as padding, or no order."""
+"""Tasks that break what a default might assume: its range, padding, order or horizon."""
 
 import numpy as np
 import pytest
@@ -83,3 +83,47 @@ def test_a_growing_entry_whose_order_matters(build, rule):
     algorithm.add_agents(1)
     algorithm.train()
     assert score_of(algorithm).min() > LEARNED
+
+
+@each_rule
+def test_a_reward_that_comes_long_after_its_cause(build, rule):
+    class Patience(Signal):
+        """The first action takes 1 at once, or 8 at the last step. Every step costs 2."""
+
+        def observation_space(self, agent):
+            return reals(3)
+
+        def observe(self, agent):
+            return np.float32([self.time / 40, not self.time, self.time and self.waits[agent]])
+
+        def step(self, actions):
+            if not self.time:
+                self.waits = {agent: self.lean(x) > 0 for agent, x in actions.items()}
+            self.now = self.time
+            return super().step(actions)
+
+        def reward(self, agent, actions):
+            return (8 * (self.now == 39) if self.waits[agent] else self.now == 0) - 2.0
+
+    settings = {"gamma": None, "layout": None, "rollout_fragment_length": 40}
+    algorithm = build(quick(Patience, rule, env_config={"length": 40}, **settings))
+    result = train(algorithm, 30)
+    assert result["env_runners"]["gamma"] == pytest.approx(1 - 1 / 40, abs=0.003)
+    assert score_of(algorithm).min() == 8 - 80
+
+
+@pytest.mark.parametrize("rule", ["maddpg", "ppo"])
+@pytest.mark.parametrize("known_from", ["plan_stage", "the schedule", "the stage before"])
+def test_actors_learn_in_a_stage_that_is_shorter_than_the_default_warmups(build, rule, known_from):
+    config = quick(Signal, rule)
+    waits = {"critic_warmup", "num_steps_sampled_before_learning_starts"}
+    config.update_from_dict({k: x for k, x in config.defaults().items() if k in waits})
+    config.growth(schedule=[(4, 96 * 22)] if known_from == "the schedule" else [])
+    algorithm = build(config)
+    train(algorithm, 2 if known_from == "the stage before" else 20)
+    algorithm.resize(3)
+    if known_from == "plan_stage":
+        algorithm.plan_stage(96 * 2)
+    before = algorithm.get_weights()["agent"]["online"]
+    algorithm.train()
+    assert (algorithm.get_weights()["agent"]["online"] != before).any()

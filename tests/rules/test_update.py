@@ -86,11 +86,12 @@ def test_maddpg_ina_has_the_papers_gradients():
     torch.testing.assert_close(models["critic"].tensors["target"], expected)
 
 
-@pytest.mark.parametrize("double_q", [False, True])
+@pytest.mark.parametrize(("double_q", "alpha"), [(False, 0.0), (True, 0.0), (True, 0.7)])
 @pytest.mark.parametrize("sharing", ["none", "experience"])
-def test_q_learning_has_the_papers_gradients(sharing, double_q):
+def test_q_learning_has_the_papers_gradients(sharing, double_q, alpha):
     factory = signal_factory(discrete=True)
-    trainer = trainer_for(factory, 3, rule="dqn", sharing=sharing, double_q=double_q)
+    settings = {"sharing": sharing, "double_q": double_q, "advantage_learning": alpha}
+    trainer = trainer_for(factory, 3, rule="dqn", **settings)
     model = trainer.models[0]["policy"]
     model.tensors["target"].neg_()
     trainer.store(random_rollout(factory, 3))
@@ -106,6 +107,7 @@ def test_q_learning_has_the_papers_gradients(sharing, double_q):
         best = (mlp(online[i], rows["next_obs"]) if double_q else next_q).argmax(1, keepdim=True)
         y = (rows["reward"] + 0.9 * next_q.gather(1, best)).detach()
         q = mlp(online[i], rows["obs"]).gather(1, rows["action"].argmax(1, keepdim=True))
+        y -= alpha * (mlp(online[i], rows["obs"]).amax(1, keepdim=True) - q).detach()
         expected = flat_gradient(((y - q) ** 2).mean(), online[i])
         torch.testing.assert_close(gradients["policy"][i], expected, atol=1e-6, rtol=1e-4)
 
