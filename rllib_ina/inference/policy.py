@@ -73,8 +73,7 @@ class Policy:
         actions = self.role.actions
         if exploration is not None:
             drawn = self.distribution.sample(outputs, obs.get("action_mask"), exploration)
-            if actions.choices and exploration.is_trial:
-                trials = exploration.is_trial(self.role.name)
+            if exploration.is_trial and (trials := exploration.is_trial(self.role.name)).any():
                 drawn["action"][trials] = actions.best(outputs)[trials]
                 return self.distribution.columns(outputs, drawn["action"])
             return drawn

@@ -219,7 +219,9 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             return chosen & (sampler.envs.ages < LONGEST_TRIAL)
 
         config = self.config
-        how = Exploration(self._exploration, sampler.random, on_trial) if config.explore else None
+        has_trials = config.greedy_share and any(role.actions.choices for role in self.team.roles)
+        trials = on_trial if has_trials else None
+        how = Exploration(self._exploration, sampler.random, trials) if config.explore else None
         if config.torch_compile_worker:
             self._compiled = self._compiled or CompiledPolicies(
                 self.module.policies, sampler.envs.count, config.explore

@@ -118,6 +118,8 @@ class DQNRule(OffPolicyRule):
         self, model: Model, batch: Batch, all_q: Tensor, q: Tensor, target: Tensor
     ) -> Tensor:
         obs, alpha = batch.obs, self.settings.advantage_learning
+        if self.settings.team_values == "own" and not alpha:
+            return q - target
         best = choices.greedy_value(
             all_q, all_q, obs.action_mask, model.network.role.actions.choices
         )
