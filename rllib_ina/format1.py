@@ -39,7 +39,7 @@ class Derived:
 
     size: int
 
-    def __new__(cls, *arguments: Any) -> "Derived":
+    def __new__(cls, *arguments: Any) -> Derived:
         return super().__new__(cls)
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ina_envs.canvas import Canvas, Colour
 from ina_envs.checks import check_integer
 
-ActionSpace: TypeAlias = "Box | Discrete[np.int64]"
+type ActionSpace = Box | Discrete[np.int64]
 Bools = NDArray[np.bool_]
 Doubles = NDArray[np.float64]
 Floats = NDArray[np.float32]

@@ -44,5 +44,5 @@ def assignment(text: str) -> tuple[str, Any]:
         return key, WORDS[value.lower()]
     try:
         return key, value.lower() if value.lower() in WORDS else ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return key, value

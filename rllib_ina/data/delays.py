@@ -52,7 +52,7 @@ class Delays:
     rewards: dict[str, Rewards] = field(default_factory=dict)  # by role
 
     @classmethod
-    def from_state(cls, state: dict) -> "Delays":
+    def from_state(cls, state: dict) -> Delays:
         rewards = {role: Rewards(**own) for role, own in state["rewards"].items()}
         return cls(state["steps_to_termination"], rewards)
 

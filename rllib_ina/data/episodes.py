@@ -16,12 +16,12 @@ class Episodes(NamedTuple):
     capped: np.ndarray  # scoring stopped it
 
     @classmethod
-    def blank(cls, count: int, agents: int) -> "Episodes":
+    def blank(cls, count: int, agents: int) -> Episodes:
         by_agent = np.zeros((count, agents)), np.zeros((count, agents), np.float32)
         return cls(*by_agent, np.zeros(count, int), np.zeros(count, bool), np.zeros(count, bool))
 
     @classmethod
-    def join(cls, parts: Sequence["Episodes"]) -> "Episodes":
+    def join(cls, parts: Sequence[Episodes]) -> Episodes:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
@@ -32,7 +32,7 @@ class Episodes(NamedTuple):
     def played(self) -> np.ndarray:
         return self.agent_steps > 0
 
-    def take(self, rows: Any) -> "Episodes":
+    def take(self, rows: Any) -> Episodes:
         return Episodes(*(column[rows] for column in self))
 
     def per_agent(self, positions: Any = slice(None)) -> np.ndarray:

@@ -14,7 +14,7 @@ class Horizon(NamedTuple):
     gamma: float
     n_step: int = 1
 
-    def stretched(self, steps: float) -> "Horizon":
+    def stretched(self, steps: float) -> Horizon:
         """Far enough to see so many steps ahead."""
         stretch = max(1.0, min(steps, LONGEST) * (1 - self.gamma))
         return Horizon(1 - (1 - self.gamma) / stretch, round(self.n_step * stretch**0.5))

@@ -106,7 +106,7 @@ class DictEnvs(VectorEnv):
             try:
                 number = reward if isinstance(reward, NUMBER) else np.asarray(reward).item()
                 outcome.rewards[env_index, position[agent]] = number
-            except (KeyError, TypeError, ValueError):
+            except KeyError, TypeError, ValueError:
                 raise self.fault(
                     env_index, agent, f"it cannot have the reward {reward!r}"
                 ) from None

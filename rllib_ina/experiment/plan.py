@@ -109,7 +109,7 @@ class Plan:
         config.check_teams(teams)
         return teams
 
-    def from_scratch(self) -> "Plan":
+    def from_scratch(self) -> Plan:
         """The baseline: the last size alone, for the steps and scorings of all the stages."""
         if not self.sizes or len(self.sizes) < 2:
             raise InputError("To compare growing with scratch, give two sizes or more: --team 2,4.")

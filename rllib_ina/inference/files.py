@@ -45,7 +45,7 @@ def reading(file: Path) -> Iterator[None]:
     """Report any failure to parse `file` as damage."""
     try:
         yield
-    except (InputError, ImportError, MemoryError):
+    except InputError, ImportError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"{file} is missing, cut off or damaged ({error}).") from error

@@ -29,7 +29,7 @@ class Readings(NamedTuple):
     real: Tensor
 
     @classmethod
-    def of(cls, block: Block, raw: Tensor, standardised: Tensor, gain: Tensor) -> "Readings":
+    def of(cls, block: Block, raw: Tensor, standardised: Tensor, gain: Tensor) -> Readings:
         """From the block's flat columns. A row of zeros is padding, unless it is one number."""
         if block.rays:
             shape = (*raw.shape[:2], block.readings, block.rays)
@@ -46,7 +46,7 @@ class Readings(NamedTuple):
             real = raw.abs().sum(-1, True).sign()
         return cls(standardised, raw, gain[..., : block.readings], standardised, real)
 
-    def relative_to(self, origin: Tensor, position: tuple[int, ...]) -> "Readings":
+    def relative_to(self, origin: Tensor, position: tuple[int, ...]) -> Readings:
         """With each entity's offset from the agent in place of its position, and its signs."""
         offset = columns_at(self.points, position) - origin.unsqueeze(2)
         gain = origin.new_zeros(1, 1, 1)
@@ -57,7 +57,7 @@ class Readings(NamedTuple):
         inputs = torch.cat([columns_at(self.inputs, rest), scaled, offset.sign()], -1)
         return Readings(inputs, offset, gain, scaled, self.real)
 
-    def emptied(self) -> "Readings":
+    def emptied(self) -> Readings:
         inputs, points, _, scaled, real = (x[:, :, :0] for x in self)
         return Readings(inputs, points, self.gain, scaled, real)
 

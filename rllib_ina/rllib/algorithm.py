@@ -328,6 +328,6 @@ def _check_cpus(config: Any) -> None:
 def _fits_json(value: Any) -> bool:
     try:
         json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True

@@ -50,7 +50,7 @@ class AgentModule(TorchRLModule):
         self.average = torch.nn.Parameter(policy.tensors["average"][own], requires_grad=False)
         self.register_buffer(OBS_UNITS, policy.tensors["obs_units"][self.row])
 
-    def for_agent(self, index: int) -> "AgentModule":
+    def for_agent(self, index: int) -> AgentModule:
         """The shared policy as one of its agents plays it."""
         module = copy(self)
         module.index = index

@@ -46,11 +46,11 @@ class Scoreboard:
     agent_steps: dict[AgentId, int] = field(default_factory=dict)
 
     @classmethod
-    def blank(cls, agents: Sequence[AgentId], **counts: Any) -> "Scoreboard":
+    def blank(cls, agents: Sequence[AgentId], **counts: Any) -> Scoreboard:
         return cls(agents, Episodes.blank(0, len(agents)), **counts)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Scoreboard":
+    def from_state(cls, state: dict[str, Any]) -> Scoreboard:
         board = cls(**state)
         board.recent, board.agent_steps = Episodes(**state["recent"]), dict(board.agent_steps)
         return board
@@ -67,7 +67,7 @@ class Scoreboard:
                 self.agent_steps[agent] = self.agent_steps.get(agent, 0) + count
         self.recent = Episodes.join([self.recent, rollout.episodes]).take(slice(-window, None))
 
-    def for_team(self, agents: Sequence[AgentId]) -> "Scoreboard":
+    def for_team(self, agents: Sequence[AgentId]) -> Scoreboard:
         return Scoreboard.blank(
             agents,
             newcomers=[agent for agent in agents if agent not in self.agents],
@@ -79,7 +79,7 @@ class Scoreboard:
     def by_agent(self) -> dict[AgentId, float]:
         return self.recent.by_agent(self.agents)
 
-    def runner_results(self, before: "Scoreboard", ids: Mapping[AgentId, str]) -> dict[str, Any]:
+    def runner_results(self, before: Scoreboard, ids: Mapping[AgentId, str]) -> dict[str, Any]:
         """`result["env_runners"]` for the iteration that began with the board `before`."""
         results: dict[str, Any] = {
             "agent_episode_returns_mean": {},

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -21,11 +21,6 @@ from rllib_ina.spec.settings import Settings
 from rllib_ina.spec.team import Arrays, Role, Team
 
 WAIT_SHARE = 0.125  # of a stage, which each default warm-up takes at most
-
-
-@cache
-def _defaults(settings: type[Settings]) -> Settings:
-    return settings()
 
 
 @dataclass
@@ -175,9 +170,8 @@ class Rule(ABC):
     def fitted(self, name: str, progress: Progress, per_step: float | None = None) -> Any:
         """A setting that is a wait, in updates or `per_step`. Its default fits a short stage."""
         value = getattr(self.settings, name)
-        if not (value and progress.stage_length) or value != getattr(
-            _defaults(self.SETTINGS), name
-        ):
+        is_default = value == getattr(self._defaults, name)
+        if not (value and progress.stage_length and is_default):
             return value
         per_step = per_step or self.settings.updates_per_step
         return min(value, WAIT_SHARE * progress.stage_length * per_step)
@@ -193,3 +187,7 @@ class Rule(ABC):
 
     def check_team(self) -> None:  # noqa: B027
         """Raise `InputError` if this rule cannot train the team."""
+
+    @cached_property
+    def _defaults(self) -> Settings:
+        return self.SETTINGS()

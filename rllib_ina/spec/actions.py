@@ -54,7 +54,7 @@ class Actions:
                     "that its actions really have"
                 )
 
-    def matches(self, other: "Actions") -> bool:
+    def matches(self, other: Actions) -> bool:
         """Whether both offer the same actions. Format 1 did not keep a discrete space's type."""
         if not (self.choices and other.choices):
             return self.space == other.space

@@ -49,7 +49,7 @@ class Block:
             return f"{self.name} {self.readings}×{self.rays} rays"
         return f"{self.name} {'' if self.count is None else f'{self.count}×'}{self.features}"
 
-    def grown(self, sizes: int) -> "Block":
+    def grown(self, sizes: int) -> Block:
         return (
             self if self.count is None else replace(self, count=self.count + sizes * self.per_size)
         )

@@ -42,7 +42,7 @@ class Leaf(NamedTuple):
         for key in self.path:
             try:
                 observation = observation[key]
-            except (KeyError, IndexError, TypeError):
+            except KeyError, IndexError, TypeError:
                 raise InputError(f"its observation lacks the key {self.name!r}") from None
         value = np.asarray(observation)
         if value.shape != self.space.shape and not (any_size or value.size == 1 == self.size):

@@ -101,7 +101,7 @@ class Architecture:
         return {k: getattr(self, k) for k, x in self.declarations().items() if x.group == name}
 
     @property
-    def architecture(self) -> "Architecture":
+    def architecture(self) -> Architecture:
         return Architecture(**{f.name: getattr(self, f.name) for f in fields(Architecture)})
 
 

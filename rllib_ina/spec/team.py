@@ -110,7 +110,7 @@ class Role:
         }
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Role":
+    def from_json(cls, data: dict[str, Any]) -> Role:
         return cls(
             data["name"],
             tuple(map(_id_from_json, data["agents"])),
@@ -147,7 +147,7 @@ class Team:
             f"Team(size={self.size}, {', '.join(f'{r.name}: {len(r.agents)}' for r in self.roles)})"
         )
 
-    def __deepcopy__(self, memo: dict) -> "Team":
+    def __deepcopy__(self, memo: dict) -> Team:
         return self  # it never changes, and RLlib copies its config at every turn
 
     @cached_property
@@ -169,7 +169,7 @@ class Team:
     def role_named(self, name: str) -> Role | None:
         return next((role for role in self.roles if role.name == name), None)
 
-    def arranged_as(self, other: "Team", blocks: bool) -> "Team":
+    def arranged_as(self, other: Team, blocks: bool) -> Team:
         """This team in the order of `other`, which has the same agents, and with its `blocks`."""
         own = {role.name: role for role in self.roles}
         roles = [replace(own[role.name], agents=role.agents) for role in other.roles]
@@ -186,7 +186,7 @@ class Team:
         }
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Team":
+    def from_json(cls, data: dict[str, Any]) -> Team:
         roles = tuple(map(Role.from_json, data["roles"]))
         state = Role.from_json(data["state"]) if data.get("state") else None
         return cls(data["size"], tuple(map(_id_from_json, data["agents"])), roles, state)

@@ -131,7 +131,7 @@ class Trainer:
             )
         ]
 
-    def inherit(self, old: "Trainer", returns: Mapping[AgentId, float]) -> None:
+    def inherit(self, old: Trainer, returns: Mapping[AgentId, float]) -> None:
         """Take on all that the trainer of a team of another size knows. The buffer stays empty."""
         fresh: dict[str, Any] = {"stage_steps": 0, "stage_updates": 0, "new_steps": 0, "owed": 0}
         fresh["full_sets"] = self.progress.full_sets

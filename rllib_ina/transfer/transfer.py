@@ -35,7 +35,7 @@ class Transfer:
         """β as it stands now."""
         return self.rule.settings.advice_weight * self.fading.share * any(self.students)
 
-    def inherit(self, old: "Transfer", returns: Mapping[AgentId, float]) -> None:
+    def inherit(self, old: Transfer, returns: Mapping[AgentId, float]) -> None:
         """Take on all that `old` knows. A role that is new keeps its random start.
 
         Agents are matched by id and roles by name. `returns` say which agent is best.

@@ -57,9 +57,7 @@ def test_a_users_own_discrete_environment_gets_mappo(tmp_path, monkeypatch, caps
     monkeypatch.setenv("CXX", "no-such-compiler")
     own = "toys:Signal --team 2,3 --layout toys:layout --env-arg discrete=true"
     assert run(f"check {own}") == 0
-    assert (
-        run(f"train {own} --steps 800 --set torch_compile_learner=true --out", tmp_path) == 0
-    )
+    assert run(f"train {own} --steps 800 --set torch_compile_learner=true --out", tmp_path) == 0
     assert run("eval --team 5 --env toys:Signal", tmp_path) == 0
     out = capsys.readouterr().out
     assert "self 2, others 2×2" in out and out.count("No C++ compiler") == 1

@@ -94,7 +94,7 @@ def test_a_batch_returns_fresh_arrays(task):
     assert batch.reset([0, 1], [0, 1]).dtype == np.float32
     first, second = (batch.step(random_actions(batch)) for _ in range(2))
     assert [part.dtype for part in first] == [np.float32, np.float32, bool, bool]
-    assert not any(map(np.shares_memory, first, second))
+    assert not any(map(np.shares_memory, first, second, strict=True))
 
 
 @every_task

@@ -31,7 +31,7 @@ class Grid(TupleEnv):
         super().__init__(load_env_creator(str(spec.entry_point))(**spec.kwargs | arguments))
         self._another = partial(type(self), spec, **arguments)
 
-    def batched(self, count: int) -> "GridBatch":
+    def batched(self, count: int) -> GridBatch:
         return GridBatch([self._another() for _ in range(count)])
 
     def render(self) -> Any:

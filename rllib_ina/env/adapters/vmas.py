@@ -19,7 +19,7 @@ MAX_STEPS = 100  # VMAS has no time limit of its own
 SCENARIOS = [f"vmas/{name}" for name in vmas.scenarios + vmas.mpe_scenarios + vmas.debug_scenarios]
 
 
-def scenario(name: str) -> Callable[..., "VmasEnv"]:
+def scenario(name: str) -> Callable[..., VmasEnv]:
     if name not in SCENARIOS:
         raise InputError(f"Unknown environment {name!r}.{nearest(name, SCENARIOS)}")
     return partial(VmasEnv, name.removeprefix("vmas/"))

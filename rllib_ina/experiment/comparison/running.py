@@ -62,7 +62,7 @@ def _resources(trial: Trial) -> tune.PlacementGroupFactory:
     return request
 
 
-def _tune(trials: list[Trial], resources: list[Any], watcher: "Watcher") -> None:
+def _tune(trials: list[Trial], resources: list[Any], watcher: Watcher) -> None:
     home, pickled = os.getcwd(), cloudpickle.dumps(trials)
 
     def train_one(config: dict[str, int]) -> dict[str, str]:

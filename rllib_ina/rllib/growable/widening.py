@@ -33,7 +33,7 @@ class Widening:
     new: tuple[Label, ...]
 
     @classmethod
-    def between(cls, old: Role, new: Role) -> "Widening":
+    def between(cls, old: Role, new: Role) -> Widening:
         return cls(_labels(old), _labels(new))
 
     def apply(self, array: np.ndarray, **options: Any) -> np.ndarray:
