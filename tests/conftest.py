@@ -8,6 +8,7 @@ os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["PYTHONPATH"] = os.path.dirname(__file__)  # Ray's workers import the toy tasks
 
+import gc
 from unittest import mock
 
 import pytest
@@ -22,6 +23,13 @@ def own_variables():
     """A command sets variables for its whole process, which here is that of the later tests."""
     with mock.patch.dict(os.environ):
         yield
+
+
+@pytest.fixture(autouse=True)
+def short_collections():
+    """Each growth collects garbage, and need not walk all that torch and Ray have imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

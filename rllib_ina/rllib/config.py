@@ -215,6 +215,9 @@ class TeamConfig(GrowingConfig):
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         return RLModuleSpec(AgentModule)
 
+    def build_learner_connector(self, *args: Any, **kwargs: Any) -> None:
+        """Learners take rollouts as they are, and RLlib's unused pipeline is slow to build."""
+
     def get_default_learner_class(self) -> type[TeamLearner]:
         return TeamLearner
 

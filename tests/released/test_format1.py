@@ -270,7 +270,8 @@ def test_compare_reads_the_same_scores(line, command, tmp_path):
 @pytest.mark.parametrize("name", FINISHED)
 def test_compare_pools_an_old_run_with_a_new_seed_of_it(name, command, tmp_path):
     old = rows(copy_of(f"runs/{name}", tmp_path), "scores")[-1]["return_per_agent"]
-    command(f"{FINISHED[name]} --team 4,5 --seed 2 --out runs/new")
+    upgrade = "--algo team-dqn" * (name == "finished_team_dqn")  # the changelog's step
+    command(f"{FINISHED[name]} {upgrade} --team 4,5 --seed 2 --out runs/new")
     new = rows(tmp_path / "runs/new", "scores")[-1]["return_per_agent"]
     command("compare runs --out report")
     [sizes] = json.loads((tmp_path / "report/marl_eval.json").read_text()).values()

@@ -125,7 +125,16 @@ def test_the_command_line_joins_a_cluster(cluster, tmp_path):
     command = "-m rllib_ina.cli.main train ina/pursuit-v0 --steps 400 --episodes 5 --runners 1"
     only_there = "custom_resources_per_env_runner={'simulator': 1}"
     cluster.add_node(num_cpus=1, resources={"simulator": 1})
-    flags = ["--address", cluster.address, "--set", only_there, "--out", tmp_path]
+    flags = [
+        "--algo",
+        "team-dqn",
+        "--address",
+        cluster.address,
+        "--set",
+        only_there,
+        "--out",
+        tmp_path,
+    ]
     subprocess.run([sys.executable, *command.split(), *flags], check=True, timeout=300)
     assert load_team(tmp_path / "team_4").env_steps == 400
 

@@ -130,7 +130,7 @@ CHANGED = {
     **{"teammate_actions": "replayed", "advise_values": True, "lr": 0.1, "epsilon": 0.9},
     **{"epsilon_unit": "episodes", "double_q": False, "team_values": "sum", "critic": "local"},
     **{"clip_param": 0.01, "lambda_": 0.1, "num_epochs": 2, "minibatch_size": 12},
-    **{"entropy_coeff": 0.5, "initial_std": 0.1},
+    **{"entropy_coeff": 0.5, "initial_std": 0.1, "temperature": 1.0, "advantage_learning": 0.2},
 }
 
 
@@ -152,7 +152,7 @@ def test_each_of_a_rules_settings_changes_what_it_learns(build, rule):
         "use_state",
         "compress_outliers",
         "padding_code",
-        "compare_options",
+        "greedy_share",
     }  # on other tasks
     for name in quick(rule=rule).defaults().keys() - elsewhere:
         assert not np.array_equal(learned(**{name: changed[name]}), plain), name

@@ -79,7 +79,9 @@ def test_one_agent_takes_on_a_strangers_weights_and_the_others_are_untouched(bui
 
 @pytest.mark.parametrize("by_export", [False, True])
 def test_training_goes_on_from_given_weights_with_no_dip(build, rule, by_export, tmp_path):
-    source, algorithm = build(quick(Shifted, rule, size=3)), build(quick(Shifted, rule, seed=1))
+    wait = {"critic_warmup": 50} if rule == "maddpg" else {}  # its actor follows a new critic
+    source = build(quick(Shifted, rule, size=3))
+    algorithm = build(quick(Shifted, rule, seed=1, **wait))
     train(source, 8)
     if by_export:
         algorithm.restore_from_path(export(source.save_to_path(tmp_path / "a"), tmp_path / "b"))
