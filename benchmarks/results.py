@@ -5,13 +5,14 @@ Trained teams' figures come from the logs of the runs in experiments.txt, and ba
 
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 import numpy as np
 import pettingzoo
+from matplotlib.figure import Figure
 
-from experiments import HERE, RUNS
+from experiments import HERE, RUNS, is_finished
 from ina_envs import baselines
 from rllib_ina.experiment import RunFolder, draw_curves
 from rllib_ina.experiment.record import Row
@@ -20,6 +21,27 @@ LOGS, DOCS = HERE / "logs", HERE.parent / "docs"
 KEPT = ("run.json", "scores.jsonl", "leads.jsonl")
 BOX_SIZES = (2, 4, 6, 8, 16)
 BASELINE_EPISODES = 10_000
+
+VMAS = ("vmas_navigation", "vmas_balance", "vmas_transport")
+FIELD_RUNS = [
+    *(("foraging", method) for method in ("default", "team-dqn", "maddpg-ina")),
+    *((task, "default") for task in ("wrapped", "coop", "rware", *VMAS)),
+]
+TEAM_SIZES = {"foraging": 3, "wrapped": 3, "coop": 4, "rware": 4}  # where the score is the team's
+OURS = "rllib-ina"
+RACERS = {
+    "default": OURS,
+    "sb3": "Stable-Baselines3's PPO",
+    "rllib_ppo": "RLlib's PPO",
+    "benchmarl_mappo": "BenchMARL's MAPPO",
+    "benchmarl_maddpg": "BenchMARL's MADDPG",
+}
+ABLATIONS = {  # the runs with each part, and without it
+    "the gap between two sets": ("ablation/whole", "gap"),
+    "teammates' coupling": ("ablation/whole", "coupling"),
+    "the cap on a block's variance": ("vmas_navigation/default", "block_variance"),
+    "the stretched horizon": ("vmas_balance/default", "horizon"),
+}
 
 # As published. Shi et al. count moves from zero, so 1 is added to their figures.
 AUTHORS_BOX = ("−68.5", "−68.6", "−77.2", "−98.2", "")
@@ -46,13 +68,12 @@ def scripted_returns(task: str, size: int, policy: Callable) -> np.ndarray:
 
 def keep_logs() -> None:
     """Copy finished runs' scores into the repository, so that the page needs no checkpoints."""
-    for plan in RUNS.glob("*/*/*/run.json"):
-        if (plan.parent / "curve.png").exists():
-            target = LOGS / plan.parent.relative_to(RUNS)
-            target.mkdir(parents=True, exist_ok=True)
-            for file in plan.parent.iterdir():
-                if file.name in KEPT:
-                    shutil.copy(file, target)
+    for run in filter(is_finished, RUNS.glob("*/*/*")):
+        target = LOGS / run.relative_to(RUNS)
+        target.mkdir(parents=True, exist_ok=True)
+        for file in run.iterdir():
+            if file.name in KEPT:
+                shutil.copy(file, target)
 
 
 def runs(name: str) -> list[RunFolder]:
@@ -275,24 +296,72 @@ def table_1() -> list[list]:
     return [*table, ["the optimum", *(f"{pursuit_optimum(size):.2f}" for size in (4, 5, 5))]]
 
 
-def foraging() -> list[list]:
-    last = [rows[-1] for rows in scores("foraging/mappo", 3)]
-    return [
-        [
-            "`Foraging-10x10-3p-3f-v3`",
-            "seeds",
-            "steps",
-            "team return (the best is 1)",
-            "CPU seconds",
-        ],
-        [
-            "`--algo mappo`",
-            len(last),
-            f"{last[0]['env_steps']:,}",
-            spread((3 * row["return_per_agent"] for row in last), 2),
-            spread((row["cpu_seconds"] for row in last), 0),
-        ],
-    ]
+def tasks() -> list[list]:
+    table: list[list] = [["task", "algorithm", "seeds", "steps", "score", "CPU seconds"]]
+    for task, method in FIELD_RUNS:
+        if found := runs(f"{task}/{method}"):
+            record, last = found[0].read_record(), [run.rows("scores")[-1] for run in found]
+            scores = (row["return_per_agent"] * TEAM_SIZES.get(task, 1) for row in last)
+            algorithm = f"{record.method}{' (default)' * (method == 'default')}"
+            steps, seconds = f"{record.steps[0]:,}", spread((r["cpu_seconds"] for r in last), 0)
+            table.append([f"`{record.env}`", algorithm, len(found), steps, spread(scores, 2)])
+            table[-1].append(seconds)
+    return table
+
+
+def races() -> Iterator[tuple[str, dict[str, list[list[Row]]]]]:
+    """For each task that a peer has run: every seed's watched scores, by who made them."""
+    for task in dict.fromkeys(task for task, _ in FIELD_RUNS):
+        logs = {label: runs(f"{task}/{name}") for name, label in RACERS.items()}
+        found = {
+            label: [[row for row in run.rows("scores") if not row.get("final")] for run in own]
+            for label, own in logs.items()
+            if own
+        }
+        if len(found) > 1 and OURS in found:
+            yield task, found
+
+
+def peers() -> list[list]:
+    def seconds(rows: list[Row], goal: float) -> float:
+        reached = (row for row in rows if row["env_steps"] and row["return_per_agent"] >= goal)
+        return next((row["cpu_seconds"] for row in reached), np.inf)
+
+    table: list[list] = [["task", "peer", "its best score", "it gets there", "we get there"]]
+    for task, racers in races():
+        ours, env = racers.pop(OURS), runs(f"{task}/default")[0].read_record().env
+        for label, (rows,) in racers.items():
+            best = max(row["return_per_agent"] for row in rows)
+            times = [seconds(rows, best)], [seconds(seed, best) for seed in ours]
+            cells = (f"{spread(x, 0)} s" if np.isfinite(x).all() else "not always" for x in times)
+            table.append([f"`{env}`", label, spread([best * TEAM_SIZES.get(task, 1)], 2), *cells])
+    return table
+
+
+def draw_races() -> None:
+    found = list(races())
+    figure = Figure(figsize=(3.4 * len(found), 3), layout="constrained")
+    for axes, (task, racers) in zip(figure.subplots(1, len(found)), found, strict=True):
+        for label, seeds in racers.items():
+            colour = f"C{list(RACERS.values()).index(label)}"
+            for seed, rows in enumerate(seeds):
+                scores = [row["return_per_agent"] * TEAM_SIZES.get(task, 1) for row in rows]
+                seconds = [row["cpu_seconds"] for row in rows]
+                axes.plot(seconds, scores, colour, label=None if seed else label)
+        title = runs(f"{task}/default")[0].read_record().env
+        axes.set(title=title, xlabel="CPU seconds", ylabel="score")
+        axes.legend(fontsize=8)
+    figure.savefig(DOCS / "figures/peers.png", dpi=120)
+
+
+def ablations() -> list[list]:
+    table: list[list] = [["part", "task", "seeds", "with", "without"]]
+    for part, (whole, without) in ABLATIONS.items():
+        if found := runs(f"ablation/{without}"):
+            record = found[0].read_record()
+            cells = (final(x, record.sizes[0], digits=2) for x in (whole, f"ablation/{without}"))
+            table.append([part, f"`{record.env}`, {record.method}", len(found), *cells])
+    return table
 
 
 def others() -> list[list]:
@@ -311,7 +380,7 @@ def others() -> list[list]:
 TABLES: dict[str, list[Callable[[], list[list]]]] = {
     "results.md": [
         *(box, time_to_score, dips, water, simple_spread, papers),
-        *(pursuit, table_1, foraging, others),
+        *(pursuit, table_1, tasks, peers, ablations, others),
     ],
     "environments.md": [box_baselines, pursuit_baselines, water_baselines],
 }
@@ -348,3 +417,4 @@ if __name__ == "__main__":
     keep_logs()
     write_tables()
     draw_figures()
+    draw_races()

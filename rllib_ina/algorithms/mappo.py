@@ -14,6 +14,7 @@ class MAPPOConfig(TeamConfig):
         "gamma": 0.99,
         "lambda_": 0.95,
         "lr": 7e-4,
+        "final_lr_share": 1.0,
         "grad_clip": 10.0,
         "entropy_coeff": 0.01,
         "num_epochs": 10,

@@ -144,7 +144,7 @@ class Run:
             self._advance(size)
             if self.algorithm.team.size != size:
                 self.algorithm.resize(size)
-            self.algorithm.plan_stage(record.steps[stage])
+            self.algorithm.plan_stage(record.steps[stage], record.planned_bounds[stage])
             while self.env_steps < record.planned_bounds[stage + 1]:
                 if time.monotonic() - self.saved_at > SAVE_EVERY and self.unsaved:
                     self._save_latest()

@@ -139,10 +139,12 @@ class TeamAlgorithm(Checkpointed):
         super().set_state(state)
         self._send_weights()
 
-    def plan_stage(self, steps: int) -> None:
-        """Say how many steps the team will train at this size, so that warm-ups fit into them."""
+    def plan_stage(self, steps: int, start: int | None = None) -> None:
+        """Fit warm-ups and annealing to a stage of `steps`, from now or from lifetime `start`."""
         length = whole(steps, "A stage's steps")
-        self._learners(lambda learner: setattr(learner.trainer.progress, "stage_length", length))
+        end = length + (self._board.env_steps if start is None else start)
+        plan = {"stage_length": length, "stage_end": end}
+        self._learners(lambda learner: vars(learner.trainer.progress).update(plan))
 
     def trained_team(self) -> TrainedTeam:
         """A copy of the team as it now plays: what `load_team` would return from a checkpoint."""

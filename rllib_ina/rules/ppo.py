@@ -23,6 +23,7 @@ from rllib_ina.spec.settings import CriticSettings, Scheduled, setting, value_at
 from rllib_ina.spec.team import Arrays, Role
 
 MAX_LOG_RATIO = 5.0  # another agent's action can be far likelier under this policy than its own
+FEW_AGENTS = 4
 
 
 @dataclass(frozen=True)
@@ -40,25 +41,33 @@ class PPOSettings(CriticSettings):
         "Steps of each copy in a rollout. Auto fills a batch in one round.",
     )
     lr: Scheduled = setting(3e-3, RATE, "The learning rate of actors and critics.")
+    final_lr_share: float = setting(
+        0.1, number(0, 1), "What a constant lr falls to, over the second half of a planned stage."
+    )
     clip_param: float = setting(0.2, POSITIVE, "How far a probability ratio may move from 1.")
     lambda_: float = setting(0.9, number(0, 1), "GAE's λ.")
     num_epochs: int = setting(4, count(1), "Passes over each batch.")
-    minibatch_size: int | None = setting(
-        256, optional(count(1)), "Team steps in an update, at most a batch. None is a whole batch."
+    minibatch_size: Any = setting(
+        "auto",
+        optional(count(1), "auto"),
+        "Team steps in an update, at most a batch. None is a whole batch. Auto follows the team.",
     )
-    entropy_coeff: Scheduled = setting(0.01, scheduled(number(0)), "The weight of the entropy.")
+    entropy_coeff: Scheduled = setting(0.003, scheduled(number(0)), "The weight of the entropy.")
     initial_std: float = setting(
         0.6, POSITIVE, "The deviation of continuous actions before tanh, at the start of training."
     )
 
-    @property
-    def update_size(self) -> int:
+    def update_size(self, agents: int = 1) -> int:
+        """A large team's steps hold more experience, so that fewer make a steady gradient."""
         whole = self.train_batch_size_per_learner
-        return min(self.minibatch_size or whole, whole)
+        size = self.minibatch_size or whole
+        if size == "auto":
+            size = 512 if agents <= FEW_AGENTS else 256
+        return min(size, whole)
 
     @property
     def updates_per_step(self) -> float:
-        return self.num_epochs / self.update_size
+        return self.num_epochs / self.update_size()
 
     def rollout_length(self, runners: int, learners: int) -> int:
         if self.rollout_fragment_length != "auto":
@@ -114,7 +123,7 @@ class PPORule(Rule):
 
     @property
     def batch_size(self) -> int:
-        return self.settings.update_size
+        return self.settings.update_size(len(self.team.agents))
 
     def updates_earned(self, buffer: RolloutBuffer, progress: Progress) -> float:
         if len(buffer) < self._round_size:
@@ -136,6 +145,12 @@ class PPORule(Rule):
 
     def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
         return dict.fromkeys(("policy", "critic"), value_at(self.settings.lr, env_steps))
+
+    def annealing(self, progress: Progress) -> float:
+        if not (progress.stage_end and np.isscalar(self.settings.lr)):
+            return 1.0
+        left = (progress.stage_end - progress.env_steps) / progress.stage_length
+        return float(np.interp(left, [0, 0.5], [self.settings.final_lr_share, 1]))
 
     def losses(self, models: Models, batches: list[Batch]) -> Iterator[Loss]:
         obs = [batch.obs for batch in batches]

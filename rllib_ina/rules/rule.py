@@ -30,6 +30,7 @@ class Progress:
     stage_steps: int = 0  # since the team last changed size
     stage_updates: int = 0
     stage_length: int = 0  # its planned steps, or else those of the stage before; 0 if unknown
+    stage_end: int = 0  # the lifetime steps at which it is planned to end; 0 if unknown
     new_steps: int = 0  # stored since the last call of `learn`
     owed: float = 0.0  # the fraction of an update that earlier steps have paid for
     has_inherited: bool = False  # so the policies know more than the critics
@@ -144,6 +145,10 @@ class Rule(ABC):
     @abstractmethod
     def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
         """Each network's rate: a number, or one for each of the numbered `updates`."""
+
+    def annealing(self, progress: Progress) -> float:
+        """The share of its learning rates that applies at this point of the stage."""
+        return 1.0
 
     def coefficients(self, env_steps: int) -> dict[str, float]:
         """Scheduled numbers that the losses need. Each batch holds them beside its columns."""

@@ -134,7 +134,7 @@ class Trainer:
     def inherit(self, old: Trainer, returns: Mapping[AgentId, float]) -> None:
         """Take on all that the trainer of a team of another size knows. The buffer stays empty."""
         fresh: dict[str, Any] = {"stage_steps": 0, "stage_updates": 0, "new_steps": 0, "owed": 0}
-        fresh["full_sets"] = self.progress.full_sets
+        fresh |= {"full_sets": self.progress.full_sets, "stage_end": 0}
         fresh["stage_length"] = old.progress.stage_steps or old.progress.stage_length
         self.progress = replace(old.progress, **fresh, has_inherited=True)
         self.delays = deepcopy(old.delays)
@@ -267,6 +267,7 @@ class Trainer:
         """Adam's step for each network and update. Inherited policies wait for their critics."""
         progress, clock = self.progress, torch.arange(count, device=self.device)[:, None, None]
         rates = self.rule.learning_rates(progress.env_steps, clock + progress.updates)
+        rates = {name: rate * self.rule.annealing(progress) for name, rate in rates.items()}
         if progress.has_inherited and (warmup := self.rule.warmup(progress)):
             rates["policy"] *= clock + progress.stage_updates >= warmup
         return [

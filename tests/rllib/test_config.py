@@ -152,7 +152,9 @@ def test_each_of_a_rules_settings_changes_what_it_learns(build, rule):
         "use_state",
         "compress_outliers",
         "padding_code",
+        "compare_options",
         "greedy_share",
+        "final_lr_share",
     }  # on other tasks
     for name in quick(rule=rule).defaults().keys() - elsewhere:
         assert not np.array_equal(learned(**{name: changed[name]}), plain), name

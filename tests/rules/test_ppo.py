@@ -12,11 +12,11 @@ from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.nn.distributions import Categorical, Exploration, SquashedGaussian
 from rllib_ina.rules.ppo import PPORule, clipped_surrogate
-from rllib_ina.rules.rule import Draw
+from rllib_ina.rules.rule import Draw, Progress
 from rllib_ina.spec.actions import Actions
 from rllib_ina.train.trainer import Trainer
 from rules.test_update import flat_gradient, mlp, own_layers
-from toys import Signal, layout, own_rollout, rule_for, signal_factory, trainer_for
+from toys import Signal, layout, own_rollout, quick, rule_for, signal_factory, trainer_for
 
 
 def test_gae_discounts_errors_along_an_unbroken_run():
@@ -159,3 +159,35 @@ def test_advice_draws_a_random_student_to_its_teacher_with_no_reward(discrete):
     obs = rollout.rows()[0]["obs"]
     action = new.policies[0].act({"obs": obs})["action"][:, 1, -1]
     assert ((action > 0) == (obs[:, 1, 0] > 0)).all()
+
+
+@pytest.mark.parametrize(
+    ("lr", "end", "steps", "share"),
+    [
+        *((1e-3, 1400, steps, 1) for steps in (1000, 1200)),
+        (1e-3, 1400, 1300, 0.55),
+        *((1e-3, 1400, steps, 0.1) for steps in (1400, 9000)),
+        (1e-3, 0, 1300, 1),
+        (((0, 1e-3), (2000, 0)), 1400, 1300, 1),
+    ],
+)
+def test_a_constant_rate_falls_over_the_second_half_of_a_planned_stage(lr, end, steps, share):
+    rule = rule_for(describe(signal_factory(False), 2), "ppo", lr=lr)
+    progress = Progress(env_steps=steps, stage_length=400, stage_end=end)
+    assert rule.annealing(progress) == pytest.approx(share)
+
+
+def test_a_plan_anneals_from_where_it_is_made_and_ends_at_a_growth(build):
+    algorithm = build(quick(rule="ppo", final_lr_share=0.0))
+
+    def learns():
+        before = algorithm.get_weights()["agent"]["online"]
+        algorithm.train()
+        return (algorithm.get_weights()["agent"]["online"] != before).any()
+
+    for _ in range(2):
+        algorithm.plan_stage(96)
+        assert learns()
+        assert not learns()
+    algorithm.add_agents(1)
+    assert learns()
