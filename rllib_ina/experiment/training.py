@@ -27,6 +27,7 @@ from rllib_ina.waiting import Stopped, stop_requested
 
 SAVE_EVERY = 120  # seconds
 REPAYS_COMPILING = 20_000  # in a stage: updates times agents, or a runner's calls of its policy
+SMALL_BATCH = 128  # steps; an update on more counts as several
 LOGGED = ("team/", "env_runners/", "learners/", "evaluation/")
 EVAL_SEED, FINAL_SEED = 1, 0  # a final score never uses the episodes that were watched
 
@@ -72,7 +73,9 @@ def _fitted_config(plan: Plan, record: Record, teams: list[Team], listener: List
     # Where the user has not said, compile what a stage calls often enough to repay it.
     if config.torch_compile_learner is None:
         work = fmean(count * len(team.agents) for count, team in zip(steps, teams, strict=True))
-        config.torch_compile_learner = work * config.settings().updates_per_step >= REPAYS_COMPILING
+        rule = config.RULE(teams[0], config.settings())
+        updates = rule.settings.updates_per_step * max(1, rule.batch_size / SMALL_BATCH)
+        config.torch_compile_learner = work * updates >= REPAYS_COMPILING
     if config.torch_compile_worker is None:
         on_cpu = not config.num_gpus_per_env_runner
         config.torch_compile_worker = on_cpu and fmean(steps) / envs >= REPAYS_COMPILING
