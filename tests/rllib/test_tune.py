@@ -44,7 +44,7 @@ def test_each_algorithm_runs_by_name_and_logs_its_newcomers(entry, tmp_path):
 
 
 def test_asha_searches_over_beta_and_the_schedule(tmp_path):
-    config = quick().growth(
+    config = quick(advice_half_life=None).growth(
         advice_weight=tune.uniform(0.5, 2), schedule=[Stage(tune.grid_search([3, 4]), 96)]
     )
     scheduler = ASHAScheduler(metric=RETURN, mode="max", max_t=3, grace_period=2)
@@ -58,7 +58,7 @@ def test_asha_searches_over_beta_and_the_schedule(tmp_path):
     assert sorted(result.metrics["team"]["size"] for result in results) == [3, 4]
     for result in results:
         beta = result.metrics["learners"]["__all_modules__"]["advice_weight"]
-        assert beta == pytest.approx(result.config["advice_weight"], rel=0.1)
+        assert beta == pytest.approx(result.config["advice_weight"])
 
 
 def test_a_failed_experiment_restores_across_a_growth(tmp_path):
