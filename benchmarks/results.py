@@ -365,15 +365,14 @@ def ablations() -> list[list]:
 
 
 def others() -> list[list]:
-    head = ["environment", "size", "steps", "role", "trained", "random", "best constant", "lead"]
-    table: list[list] = [head]
+    head = ["environment", "algorithm", "size", "steps", "role"]
+    table: list[list] = [[*head, "trained", "random", "best constant", "lead"]]
     for run in map(RunFolder, sorted(LOGS.glob("others/*/*"))):
         for row in run.rows("leads"):
-            env, steps = f"`{run.read_record().env}`", f"{row['env_steps']:,}"
-            returns = (spread([row[way]]) for way in ("trained", "random", "constant"))
-            table.append(
-                [env, row["size"], steps, row["role"], *returns, spread([row["errors_ahead"]])]
-            )
+            record, steps = run.read_record(), f"{row['env_steps']:,}"
+            returns = (spread([row[way]], 2) for way in ("trained", "random", "constant"))
+            named = f"`{record.env}`", record.method, row["size"], steps, row["role"]
+            table.append([*named, *returns, spread([row["errors_ahead"]])])
     return table
 
 
