@@ -161,11 +161,14 @@ def box() -> list[list]:
     ]
 
 
+def seconds_to(rows: list[Row], goal: float) -> float:
+    """The CPU seconds until a team that has trained first scores `goal`; inf if it never does."""
+    reached = (row for row in rows if row["env_steps"] and row["return_per_agent"] >= goal)
+    return next((row["cpu_seconds"] for row in reached), np.inf)
+
+
 def time_to_score() -> list[list]:
     """The best watched score of the full-length run at each size, and when each method had it."""
-
-    def seconds(rows: list[Row], goal: float) -> float:
-        return next(row["cpu_seconds"] for row in rows if row["return_per_agent"] >= goal)
 
     table: list[list] = [
         ["agents", "best score", "`.paper()` gets there", "`.paper()` ends", "defaults get there"]
@@ -173,8 +176,8 @@ def time_to_score() -> list[list]:
     for size in (2, 4, 6, 8):
         (paper,) = scores("box/paper_full", size, False)
         best = max(row["return_per_agent"] for row in paper)
-        ours = (seconds(rows, best) for rows in scores("box/default", size, False))
-        times = ([seconds(paper, best)], [paper[-1]["cpu_seconds"]], ours)
+        ours = (seconds_to(rows, best) for rows in scores("box/default", size, False))
+        times = ([seconds_to(paper, best)], [paper[-1]["cpu_seconds"]], ours)
         table.append([size, spread([best]), *(f"{spread(each, 0)} s" for each in times)])
     return table
 
@@ -323,16 +326,12 @@ def races() -> Iterator[tuple[str, dict[str, list[list[Row]]]]]:
 
 
 def peers() -> list[list]:
-    def seconds(rows: list[Row], goal: float) -> float:
-        reached = (row for row in rows if row["env_steps"] and row["return_per_agent"] >= goal)
-        return next((row["cpu_seconds"] for row in reached), np.inf)
-
     table: list[list] = [["task", "peer", "its best score", "it gets there", "we get there"]]
     for task, racers in races():
         ours, env = racers.pop(OURS), runs(f"{task}/default")[0].read_record().env
         for label, (rows,) in racers.items():
             best = max(row["return_per_agent"] for row in rows)
-            times = [seconds(rows, best)], [seconds(seed, best) for seed in ours]
+            times = [seconds_to(rows, best)], [seconds_to(seed, best) for seed in ours]
             cells = (f"{spread(x, 0)} s" if np.isfinite(x).all() else "not always" for x in times)
             table.append([f"`{env}`", label, spread([best * TEAM_SIZES.get(task, 1)], 2), *cells])
     return table
