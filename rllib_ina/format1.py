@@ -98,12 +98,14 @@ def upgrade_checkpoint(state: State) -> State:
         "agent_steps": np.ones_like(returns) * lengths[:, None],
         "lengths": lengths,
         **dict.fromkeys(("terminated", "capped"), np.zeros(len(lengths), bool)),
+        "infos": np.full(len(lengths), {}, object),
     }
     snapshot = {
         "structure": old["architecture"] | ADDED | {"rule": RULES[old["architecture"]["rule"]]},
         "learner": {"trainer": trainer, "buffer": buffer},
         "runner": old["runner"],
         "board": board,
+        "judge": {},
         "iteration": old["iteration"],
     }
     return state | {"snapshot": snapshot, "due": None}
@@ -111,7 +113,7 @@ def upgrade_checkpoint(state: State) -> State:
 
 def _trainer(old: State) -> State:
     tensors, progress = old["tensors"], dict(old["progress"])
-    progress |= {"has_inherited": progress.pop("has_resized"), "new_steps": 0}
+    progress |= {"has_inherited": progress.pop("has_resized"), "new_steps": 0, "is_one_stage": True}
     normalizers = []
     for models, blocks, rewards in zip(
         tensors["nets"], tensors["features"], tensors["rewards"], strict=True
@@ -121,7 +123,8 @@ def _trainer(old: State) -> State:
         normalizers.append({"table": table, "pinned": pinned, "rewards": rewards})
     for models in (*tensors["nets"], *tensors["teachers"]):
         models["policy"]["temperature"] = np.zeros_like(models["policy"]["value_shift"])
-    transfer = {"teachers": tensors["teachers"]} | {k: old[k] for k in ("students", "fading")}
+    transfer = {"teachers": tensors["teachers"], "obs_units": [], "guarded": False}
+    transfer |= {"students": old["students"], "half_lives": old["fading"]["half_lives"]}
     return {
         "models": tensors["nets"],
         "normalizers": normalizers,

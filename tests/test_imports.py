@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    *("spec", "compat", "nn", "data", "rules", "transfer", "inference", "train", "env"),
+    *("spec", "compat", "nn", "data", "rules", "guard", "transfer", "inference", "train", "env"),
     *("rllib", "algorithms", "experiment", "cli"),
 ]
 

@@ -16,8 +16,8 @@ from rllib_ina.env.baselines import random_play
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
-from rllib_ina.inference.policy import act_together
 from rllib_ina.nn.distributions import Exploration
+from rllib_ina.nn.policy import act_together
 from rllib_ina.rules.dqn import DQNRule
 from rllib_ina.rules.maddpg import MADDPGRule
 from rllib_ina.rules.ppo import PPORule

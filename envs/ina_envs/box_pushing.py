@@ -6,6 +6,7 @@ The rules are those of the authors' simulator, github.com/wenzhangliu/maddpg-ina
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -29,6 +30,7 @@ SOFTNESS = 0.001
 DAMPING = 0.7
 MAX_SPEED = 1.2
 DT = 0.1
+NEAREST = 31  # teammates, which are enough for an agent to find its place
 
 STATE_NAMES = ("agent_positions", "agent_velocities", "box_position", "box_velocity", "goal")
 State = tuple[Doubles, Doubles, Doubles, Doubles, Doubles]  # each indexed first by env
@@ -43,8 +45,10 @@ class BoxPushingEnv(TaskEnv):
         make_batch = partial(BoxPushing, n_agents=n_agents, max_cycles=max_cycles)
         super().__init__("box_pushing_v0", make_batch, render_mode)
 
-    def observation_layout(self, size: int) -> dict[str, int | tuple[int, int]]:
+    def observation_layout(self, size: int) -> dict[str, Any]:
         """The blocks of an observation in a team of `size`. A pair is (entities, features)."""
+        if size - 1 > NEAREST:
+            return {"self": 6, "teammates": {"count": size - 1, "features": 2, "nearest": NEAREST}}
         return {"self": 6, "teammates": (size - 1, 2)}
 
 

@@ -42,6 +42,7 @@ class MADDPGConfig(TeamConfig):
         "greedy_share": 0.0,
         "exploration_noise": 0.5,
         "newcomers": "random",
+        "judging_share": 0.0,
         "critic_warmup": 0,
         "train_batch_size_per_learner": 64,
         "training_intensity": 64,

@@ -24,6 +24,7 @@ class MAPPOConfig(TeamConfig):
         "policy_averaging": 1.0,
         "greedy_share": 0.0,
         "critic_warmup": 0,
+        "judging_share": 0.0,
     }
 
     def __init__(self, algo_class: type | None = None) -> None:

@@ -22,6 +22,7 @@ class TeamDQNConfig(TeamConfig):
         "advantage_learning": 0.0,
         "temperature": 0.0,
         "greedy_share": 0.0,
+        "judging_share": 0.0,
         "team_values": "own",
         "lr": 2.5e-4,
         "adam_betas": (0.0, 0.99),  # RMSProp

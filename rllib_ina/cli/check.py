@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
-from rllib_ina.cli.environment import default_algorithm, factory_from
+from rllib_ina.cli.environment import default_algorithm, factory_from, stage_configs
 from rllib_ina.env.check import check_sizes
 from rllib_ina.spec.layout import show
+from rllib_ina.spec.sizes import label
 from rllib_ina.spec.team import Role
 
 STEPS = 50
@@ -12,9 +13,9 @@ STEPS = 50
 
 def run(options: Namespace) -> None:
     factory, sizes = factory_from(options), options.team or [None]
-    teams = check_sizes(factory, sizes[0], sizes[1:], STEPS)
+    teams = check_sizes(factory, sizes[0], sizes[1:], STEPS, stage_configs(options)[1:])
     for team in teams:
-        print(f"Size {team.size}: {len(team.agents)} agents")
+        print(f"Size {label(team.size)}: {len(team.agents)} agents")
         for role in team.roles:
             print(*_lines(role), sep="\n")
 

@@ -14,7 +14,7 @@ from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.cli import process
 from rllib_ina.cli.configs import make_config
 from rllib_ina.cli.display import Terminal
-from rllib_ina.cli.environment import default_algorithm, factory_from
+from rllib_ina.cli.environment import default_algorithm, factory_from, stage_configs
 from rllib_ina.cli.main import parser
 from rllib_ina.cli.train import scoring_from
 from rllib_ina.env.describe import describe
@@ -23,6 +23,7 @@ from rllib_ina.experiment import Plan
 from rllib_ina.experiment.comparison import wording
 from rllib_ina.experiment.comparison.report import LEGEND, Report, check_threshold, write_report
 from rllib_ina.experiment.comparison.statistics import Comparison
+from rllib_ina.spec.sizes import label
 
 EVALS = 10  # in a stage
 READING_OPTIONS = ("targets", "out", "threshold")
@@ -79,7 +80,9 @@ def _plans(options: Namespace) -> dict[str, Plan]:
         except InputError as error:
             error.add_note(f"That is for the method {name}.")
             raise
-        plans[name] = Plan(config, options.team, options.steps, **scoring)
+        plans[name] = Plan(
+            config, options.team, options.steps, stage_configs=stage_configs(options), **scoring
+        )
     steps = max(plan.stage_steps() for plan in plans.values())  # the same for every method
     plans = {name: replace(plan, steps=steps) for name, plan in plans.items()}
     return {name: x.from_scratch() if methods[name].scratch else x for name, x in plans.items()}
@@ -108,7 +111,7 @@ def _show(report: Report, console: Console) -> None:
 
     for comparison in report.comparisons:
         _show_table(comparison, console)
-        say(f"Did growing to {comparison.size} pay?", "bold")
+        say(f"Did growing to {label(comparison.size)} pay?", "bold")
         say("\n\n".join(wording.answers(comparison)))
     say("\n".join(["", LEGEND, *report.notes]), "dim")
     console.print(f"Report: {report.page}", soft_wrap=True)

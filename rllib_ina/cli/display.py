@@ -10,6 +10,7 @@ from rich.table import Table
 
 from rllib_ina.experiment.listener import Listener
 from rllib_ina.experiment.record import Row
+from rllib_ina.spec.sizes import Size, label
 
 
 class Terminal(Listener):
@@ -42,9 +43,9 @@ class Terminal(Listener):
         self.console.print(text, soft_wrap=True)
 
     def advance(
-        self, done: int, total: int, size: int | None = None, recent_return: float | None = None
+        self, done: int, total: int, size: Size | None = None, recent_return: float | None = None
     ) -> None:
-        text = "all runs" if size is None else f"team of {size}"
+        text = "all runs" if size is None else f"team of {label(size)}"
         if recent_return is not None and math.isfinite(recent_return):
             text += f", return {recent_return:.{decimals(recent_return)}f}"
         if not self.bar.tasks:
@@ -78,7 +79,7 @@ def _score_table(rows: list[Row]) -> Table:
         return "" if row[name] is None else f"{row[name]:z.{digits}f}"
 
     columns: dict[str, Callable[[Row], str]] = {
-        "team": lambda row: str(row["size"]),
+        "team": lambda row: label(row["size"]),
         "steps": lambda row: f"{row['env_steps']:,}",
         "return per agent": lambda row: (
             f"{shown(row, 'return_per_agent')} ± {shown(row, 'standard_error')}"
@@ -91,6 +92,8 @@ def _score_table(rows: list[Row]) -> Table:
         columns["terminated"] = lambda row: f"{row['terminated_share']:.2%}"
     if any(row.get("capped_share") for row in rows):
         columns["capped"] = lambda row: f"{row.get('capped_share', 0):.2%}"
+    if any("is_success" in row.get("info", {}) for row in rows):
+        columns["success"] = lambda row: f"{row.get('info', {}).get('is_success', math.nan):.1%}"
     table = Table(box=box.SIMPLE_HEAD, caption=f"{rows[-1]['episodes']:,} fresh episodes each")
     for name in columns:
         table.add_column(name, justify="right")

@@ -6,7 +6,7 @@ from typing import Any
 
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.errors import InputError
-from rllib_ina.spec.limits import check_team_size
+from rllib_ina.spec.sizes import read_size
 from rllib_ina.spec.team import Team
 
 
@@ -24,8 +24,21 @@ def environment_from(options: Namespace) -> dict[str, Any]:
 def factory_from(options: Namespace) -> EnvFactory:
     """For a command whose --team lists sizes."""
     for size in options.team or ():
-        check_team_size(size)
+        read_size(size)
     return EnvFactory(**environment_from(options))
+
+
+def stage_configs(options: Namespace) -> list[dict[str, Any]]:
+    """Each stage's --stage-arg."""
+    configs: list[dict[str, Any]] = [{} for _ in options.team or [None]]
+    for stage, key, value in options.stage_arg:
+        if not 2 <= stage <= len(configs):
+            raise InputError(
+                f"--stage-arg names stage {stage}, and --team has {len(configs)}. It takes those "
+                "from 2 on: the first stage's arguments are --env-arg."
+            )
+        configs[stage - 1][key] = value
+    return configs
 
 
 def default_algorithm(team: Team) -> str:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from rllib_ina.cli.environment import environment_from
 from rllib_ina.cli.extras import needs
 from rllib_ina.experiment import export
 
@@ -9,4 +10,5 @@ from rllib_ina.experiment import export
 def run(options: Namespace) -> None:
     if options.onnx:
         needs("onnx", "onnx", "onnxscript")
-    print(f"Wrote {export(options.checkpoint, options.out, onnx=options.onnx)}")
+    team = {"size": options.team, **environment_from(options)}
+    print(f"Wrote {export(options.checkpoint, options.out, onnx=options.onnx, **team)}")

@@ -66,7 +66,8 @@ def parser() -> ArgumentParser:
 
     check = command("check", "say whether an environment can train and grow")
     check.add_argument("env", help=ENV_HELP)
-    check.add_argument("--team", type=values.counts, metavar="N[,N…]", help="the sizes to check")
+    check.add_argument("--team", type=values.sizes, metavar="N[,N…]", help="the sizes to check")
+    add_stage_arguments(check)
     add_environment_options(check)
 
     evaluate = command("eval", "score a trained team on fresh episodes")
@@ -88,6 +89,7 @@ def parser() -> ArgumentParser:
     )
     export.add_argument("--out", type=Path, required=True, metavar="DIR")
     export.add_argument("--onnx", action="store_true", help="write team.onnx too")
+    add_fitting_options(export)
 
     compare = command("compare", "answer whether growing paid, over methods and seeds")
     compare.add_argument(
@@ -112,7 +114,12 @@ def parser() -> ArgumentParser:
 
 def add_environment_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--size-key", metavar="KEY", help="the argument that sizes the team (default: n_agents)")
+    add(
+        "--size-key",
+        type=values.size_key,
+        metavar="KEY[,KEY…]",
+        help="the arguments that size the team (default: n_agents)",
+    )
     add("--layout", metavar="module:callable", help="from a size to the blocks of an observation")
     add("--roles", metavar="module:callable", help="from an agent's id to its role")
     add(
@@ -125,13 +132,24 @@ def add_environment_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_stage_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--stage-arg",
+        type=values.stage_assignment,
+        action="append",
+        default=[],
+        metavar="STAGE:KEY=VALUE",
+        help="an argument for the environment from that stage on, where 2 is the second size",
+    )
+
+
 def add_training_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--team",
-        type=values.counts,
+        type=values.sizes,
         metavar="N[,N…]",
-        help=f"the team's sizes in order, each at most {MAX_TEAM_SIZE:,}",
+        help=f"the team's sizes in order, such as 2,4 or 3x3,5x6, each at most {MAX_TEAM_SIZE:,}",
     )
     add(
         "--steps",
@@ -140,6 +158,7 @@ def add_training_options(parser: ArgumentParser) -> None:
         help="environment steps for each size (default: each ina/ task's own, else 200k)",
     )
     add_environment_options(parser)
+    add_stage_arguments(parser)
     add(
         "--set",
         type=values.assignment,
@@ -204,10 +223,15 @@ def add_playing_options(parser: ArgumentParser) -> None:
         type=Path,
         help="a checkpoint, an export, or a run's folder for its newest team",
     )
-    add("--team", type=values.count, metavar="N", help="play another size")
     add("--seed", type=values.count_or_zero, default=0, help="of the episodes")
-    add("--env", help="default: the environment that it trained on, if that is a registered id")
     add_episode_limit(parser)
+    add_fitting_options(parser)
+
+
+def add_fitting_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--team", type=values.size, metavar="N", help="another size than it trained at")
+    add("--env", help="default: the environment that it trained on, if that is a registered id")
     add_environment_options(parser)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.cli.configs import make_config
 from rllib_ina.cli.display import Terminal
-from rllib_ina.cli.environment import default_algorithm, factory_from
+from rllib_ina.cli.environment import default_algorithm, factory_from, stage_configs
 from rllib_ina.env.describe import describe
 from rllib_ina.experiment import Plan
 from rllib_ina.experiment.folder import RunFolder, team_in
@@ -61,13 +61,14 @@ def train_and_show(config: Any, method: str, options: Namespace) -> None:
         seed=options.seed,
         start=options.start,
         method=method,
+        stage_configs=stage_configs(options),
         **scoring_from(options),
     )
     from rllib_ina.experiment import train
 
     with Terminal() as terminal:
         folder = train(plan, options.out, resume=options.resume, listener=terminal)
-    terminal.show_scores(list(folder.final_scores().values()), plan.max_episode_steps)
+    terminal.show_scores(folder.final_rows(), plan.max_episode_steps)
     terminal.say(f"Checkpoints, logs and curve.png are in {folder.path}")
 
 

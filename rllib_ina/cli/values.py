@@ -29,10 +29,36 @@ def count(text: str) -> int:
 
 
 def counts(text: str) -> list[int]:
+    return [count(part) for part in _stages(text)]
+
+
+def size(text: str) -> int | tuple[int, ...]:
+    """4, or 5x6."""
+    first, *others = re.split(r"[x×]", text.lower())
+    return (count(first), *map(count_or_zero, others)) if others else count(first)
+
+
+def sizes(text: str) -> list[int | tuple[int, ...]]:
+    return [size(part) for part in _stages(re.sub(r"\s*([xX×])\s*", r"\1", text))]
+
+
+def size_key(text: str) -> str | tuple[str, ...]:
+    first, *others = (key.strip() for key in text.strip(" ,").split(","))
+    return (first, *others) if others else first
+
+
+def stage_assignment(text: str) -> tuple[int, str, Any]:
+    stage, colon, rest = text.partition(":")
+    if not (colon and stage.strip().isdecimal()):
+        raise ArgumentTypeError(f"{text!r} is not STAGE:KEY=VALUE, such as 2:width=15")
+    return int(stage), *assignment(rest)
+
+
+def _stages(text: str) -> list[str]:
     parts = re.split(r"\s*,\s*|\s+", text.strip(" ,"))
     if any(re.fullmatch(r"0\d+", part) for part in parts):
         raise ArgumentTypeError(f"commas separate the stages: write 200000 or 200k, not {text!r}")
-    return [count(part) for part in parts]
+    return parts
 
 
 def assignment(text: str) -> tuple[str, Any]:

@@ -1,6 +1,9 @@
 """Finished episodes, and the figures that are reported of them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +17,13 @@ class Episodes(NamedTuple):
     lengths: np.ndarray
     terminated: np.ndarray  # it ended before its time limit
     capped: np.ndarray  # scoring stopped it
+    infos: np.ndarray  # a dict of the numbers in its last info
 
     @classmethod
     def blank(cls, count: int, agents: int) -> Episodes:
         by_agent = np.zeros((count, agents)), np.zeros((count, agents), np.float32)
-        return cls(*by_agent, np.zeros(count, int), np.zeros(count, bool), np.zeros(count, bool))
+        flags = np.zeros(count, bool), np.zeros(count, bool)
+        return cls(*by_agent, np.zeros(count, int), *flags, np.full(count, {}, object))
 
     @classmethod
     def join(cls, parts: Sequence[Episodes]) -> Episodes:
@@ -46,6 +51,9 @@ class Episodes(NamedTuple):
         totals, counts = (self.returns * self.played).sum(0).tolist(), self.played.sum(0).tolist()
         return {a: total / n for a, total, n in zip(agents, totals, counts, strict=True) if n}
 
+    def mean_info(self) -> dict[str, float]:
+        return mean_numbers(self.infos)
+
     def summary(self, newcomers: Sequence[int] = ()) -> dict[str, Any]:
         """The figures of scored episodes. `newcomers` are positions among the agents."""
         per_agent, newcomer = self.per_agent(), self.per_agent(list(newcomers))
@@ -58,7 +66,20 @@ class Episodes(NamedTuple):
             "episode_length_deviation": float(self.lengths.std()),
             "terminated_share": mean(self.terminated),
             "capped_share": mean(self.capped),
+            "info": self.mean_info(),
         }
+
+
+def mean_numbers(infos: Iterable[Any]) -> dict[str, float]:
+    """For each key with a finite number or a boolean, the mean over the infos that have one."""
+    found: dict[str, list[float]] = {}
+    for info in infos:
+        for key, value in info.items() if isinstance(info, Mapping) else ():
+            if isinstance(value, np.ndarray) and value.size == 1:
+                value = value.item()
+            if isinstance(value, Real | np.bool_) and math.isfinite(value):
+                found.setdefault(str(key), []).append(float(value))
+    return {key: fmean(values) for key, values in found.items()}
 
 
 def mean(values: Any) -> float:

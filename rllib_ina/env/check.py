@@ -1,8 +1,9 @@
 """Finding out before training whether an environment can train, and grow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from itertools import pairwise
+from itertools import pairwise, zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.layout import Block, show
-from rllib_ina.spec.limits import check_team_size
+from rllib_ina.spec.sizes import Size, label, numbers, read_size, shifted
 from rllib_ina.spec.team import Role, Team
 
 TRIAL_STEPS = 2
 
 
-def try_team(factory: EnvFactory, size: int | None, steps: int = TRIAL_STEPS) -> Team:
+def try_team(factory: EnvFactory, size: Size | None, steps: int = TRIAL_STEPS) -> Team:
     """Describe the team at `size`, and play a few random steps with it."""
     team, random = describe(factory, size), np.random.default_rng(0)
     with closing(Sampler(factory, size, team, num_envs=1, random=random)) as sampler:
@@ -27,16 +28,27 @@ def try_team(factory: EnvFactory, size: int | None, steps: int = TRIAL_STEPS) ->
 
 
 def check_sizes(
-    factory: EnvFactory, size: int | None, later: Sequence[int], steps: int = TRIAL_STEPS
+    factory: EnvFactory,
+    size: Size | None,
+    later: Sequence[Size | None],
+    steps: int = TRIAL_STEPS,
+    changes: Sequence[Mapping[str, Any] | None] = (),
 ) -> list[Team]:
-    """The team at `size` and at each later size, each known to carry over to the next."""
-    check_team_size(max([size or 0, *later]))
-    teams = [try_team(factory, at, steps) for at in (size, *later)]
-    if size is None and later:
+    """The team at `size` and in each later stage, each known to carry over to the next.
+
+    A later size of None stays as it was. `changes` are each later stage's to `env_config`.
+    """
+    for given in filter(None, (size, *later)):
+        read_size(given)
+    teams, staged, at = [try_team(factory, size, steps)], factory, size
+    for new, changed in zip_longest(later, changes):
+        staged, at = staged.changed(changed or {}), new or at
+        teams.append(try_team(staged, at, steps))
+    if size is None and any(later):
         check_own_size(factory, teams[0])
-    if size is not None and not later and len(teams[0].agents) != size:
+    if size is not None and not later and len(teams[0].agents) != numbers(size)[0]:
         try:
-            larger = describe(factory, size + 1)
+            larger = describe(factory, shifted(size, 1))
         except Exception:  # it minds the size, then
             return teams
         _check_agents(factory, teams[0], larger)
@@ -50,40 +62,46 @@ def check_own_size(factory: EnvFactory, team: Team) -> None:
     if describe(factory, team.size).agents != team.agents:
         raise InputError(
             f"The size of {factory.name}'s own team is unknown: it has {len(team.agents)} agents, "
-            f"but size {team.size} gives another team. Pass size= to .team() or growable()."
+            f"but size {label(team.size)} gives another team. Pass size= to .team() or growable()."
         )
 
 
 def check_resize(factory: EnvFactory, old: Team, new: Team) -> None:
-    if old.size == new.size:
-        raise InputError(f"The team already has size {new.size}: each stage needs a new size.")
     _check_agents(factory, old, new)
+    first, second = label(old.size), label(new.size)
     for agent in (agent for agent in old.agents if agent in new.index_of):
         before, after = old.roles[old.index_of[agent][0]], new.roles[new.index_of[agent][0]]
         if before.name != after.name:
             raise InputError(
-                f"Agent {agent!r} has the role {before.name!r} at size {old.size} and "
-                f"{after.name!r} at size {new.size}. Pass roles= to .team() or growable()."
+                f"Agent {agent!r} has the role {before.name!r} at size {first} and "
+                f"{after.name!r} at size {second}. Pass roles= to .team() or growable()."
             )
     for after in new.roles:
         if (was := old.role_named(after.name)) and (fault := _mismatch(was, after)):
-            raise InputError(f"From size {old.size} to {new.size}, {after.agents[0]!r}'s {fault}")
+            raise InputError(f"From size {first} to {second}, {after.agents[0]!r}'s {fault}")
 
 
 def _check_agents(factory: EnvFactory, old: Team, new: Team) -> None:
-    if set(old.agents) == set(new.agents):
+    """A size of several numbers may change other things, such as scripted enemies."""
+    is_same = set(old.agents) == set(new.agents) and (
+        len(factory.keys) < 2 or old.roles == new.roles
+    )
+    if is_same and numbers(old.size)[0] != numbers(new.size)[0]:
         key = factory.key
         hint = nearest(key, factory.argument_names() - {key}) if isinstance(key, str) else ""
         raise InputError(
             f"The size key {key!r} does not change the team: {factory.name} has the same "
-            f"{len(old.agents)} agents at sizes {old.size} and {new.size}.{hint} "
+            f"{len(old.agents)} agents at sizes {label(old.size)} and {label(new.size)}.{hint} "
             "Set size_key to the env_config key that sizes the team."
         )
 
 
 def _mismatch(old: Role, new: Role) -> str | None:
-    if not old.actions.matches(new.actions):
-        return f"action space changes from {old.action_space} to {new.action_space}; it must not."
+    if not old.acts_like(new):
+        return (
+            f"action space changes from {old.action_space} to {new.action_space}. Only options for "
+            'the entities of one set can: give that set "first_option" in the layout.'
+        )
     if len({str([x.space.shape for x in role.observations.images]) for role in (old, new)}) > 1:
         return "images change their shape. Resize them to one shape."
     leaves = {leaf.name: leaf.space for leaf in old.observations.numbers}
@@ -113,6 +131,7 @@ def _mismatch(old: Role, new: Role) -> str | None:
     return None
 
 
-def _form(block: Block) -> tuple[int, int] | None:
+def _form(block: Block) -> tuple[int, int, int | None] | None:
     """What a growth must leave as it is. Plain features may gain more."""
-    return None if block.count is None and not block.rays else (block.features, block.rays)
+    is_plain = block.count is None and not block.rays
+    return None if is_plain else (block.features, block.rays, block.first_option)

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rllib_ina.data.episodes import mean_numbers
 from rllib_ina.env.factory import is_rllib_env
 from rllib_ina.env.vector import Outcome, VectorEnv
 from rllib_ina.errors import InputError
@@ -32,10 +33,20 @@ class DictEnvs(VectorEnv):
         self._rllib = is_rllib_env(envs[0])
         self._position = {agent: position for position, agent in enumerate(team.agents)}
         self._live: list[list[AgentId]] = [[] for _ in envs]
+        self._infos: list[dict] = [{} for _ in envs]  # each agent's latest
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def last_infos(self, indices: np.ndarray) -> list[dict[str, float]]:
+        """Numbers that stand beside the agents' infos are the whole team's."""
+        latest = (self._infos[index] for index in indices)
+        return [
+            mean_numbers(x.values())
+            | mean_numbers([{k: x[k] for k in x if k not in self._position}])
+            for x in latest
+        ]
 
     def _reset(self, indices: np.ndarray, seeds: np.ndarray) -> None:
         for obs, role in zip(self.obs, self.team.observers, strict=True):
@@ -44,6 +55,7 @@ class DictEnvs(VectorEnv):
         for env_index, seed in zip(indices.tolist(), seeds.tolist(), strict=True):
             env = self.envs[env_index]
             observations, infos = env.reset(seed=seed)
+            self._infos[env_index] = {}
             self._live[env_index] = list(observations if self._rllib else env.agents)
             self._write(self.obs, env_index, self._live[env_index], observations, infos)
             self._write_state(self.obs, env_index)
@@ -83,6 +95,7 @@ class DictEnvs(VectorEnv):
     def _read(self, outcome: Outcome, env_index: int, step: tuple) -> list[AgentId]:
         """Pack one env's step. Returns the agents that timed out while others go on."""
         observations, rewards, terminations, truncations, infos = step
+        self._infos[env_index].update(infos or {})
         acted, position = self._live[env_index], self._position
         if not isinstance(rewards, Mapping):  # one reward for the team
             rewards = dict.fromkeys(acted, rewards)

@@ -2,13 +2,14 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from numbers import Real
 from typing import Any
 
 import pettingzoo
+from gymnasium import Space
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from rllib_ina.env.adapters.ids import MissingExtra, find_maker
@@ -17,9 +18,11 @@ from rllib_ina.env.known import known, split_id
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.layout import Layout
 from rllib_ina.spec.limits import check_team_size
+from rllib_ina.spec.sizes import Size, label, numbers, size_from
 from rllib_ina.spec.team import AgentId
 
 DEFAULT_SIZE_KEY = "n_agents"
+SizeKey = str | Sequence[str] | Callable[..., Mapping[str, Any]]
 
 
 class EnvConfig(dict):
@@ -41,22 +44,46 @@ def is_rllib_env(env: Any) -> bool:
     return any(base.__name__ == "MultiAgentEnv" for base in kind.__mro__)
 
 
+def spaces_of(env: Any, agent: AgentId) -> tuple[Space, Space]:
+    if is_rllib_env(env):
+        return env.get_observation_space(agent), env.get_action_space(agent)
+    return env.observation_space(agent), env.action_space(agent)
+
+
 @dataclass(frozen=True)
 class EnvFactory:
     """An environment, and what the user says of its team."""
 
     env: Any
     env_config: Mapping[str, Any] = field(default_factory=dict)
-    size_key: str | Callable[[int], Mapping[str, Any]] | None = None
+    size_key: SizeKey | None = None
     layout: Layout | Mapping[str, Layout] | None = None
     roles: Callable[[AgentId], Any] | None = None
     creator: Callable[[Any], Any] | None = None  # what `tune.register_env` has for `env`
     state_layout: Layout | None = None
 
     @property
-    def key(self) -> str | Callable[[int], Mapping[str, Any]]:
+    def key(self) -> Any:
         facts = known(self.env)
-        return self.size_key or (facts.size_key if facts else DEFAULT_SIZE_KEY)
+        return size_from(self.size_key) or (facts.size_key if facts else DEFAULT_SIZE_KEY)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The arguments that size the team, unless a function names them."""
+        key = self.key
+        return () if callable(key) else (key,) if isinstance(key, str) else tuple(key)
+
+    @property
+    def given_size(self) -> Any:
+        """The size that `env_config` has, if it has all of it."""
+        is_given = self.keys and all(key in self.env_config for key in self.keys)
+        return size_from([self.env_config[key] for key in self.keys]) if is_given else None
+
+    def changed(self, changes: Mapping[str, Any]) -> EnvFactory:
+        """With a stage's entries in its `env_config`."""
+        for key in changes.keys() & set(self.keys):
+            raise InputError(f"{key!r} sizes the team, so give it as the stage's size.")
+        return replace(self, env_config={**self.env_config, **changes})
 
     @property
     def name(self) -> str:
@@ -72,16 +99,24 @@ class EnvFactory:
             return isinstance(error, MissingExtra)  # making it says what to install
         return True
 
-    def entries(self, size: int | None) -> dict[str, Any]:
+    def entries(self, size: Size | None) -> dict[str, Any]:
         """The `env_config` for a size. None leaves the size to the environment."""
         if size is None:
-            if isinstance(given := self.env_config.get(self.key), Real):  # type: ignore[arg-type]
-                check_team_size(given, f"The environment's {self.key}")  # type: ignore[arg-type]
+            for key in self.keys:
+                if isinstance(given := self.env_config.get(key), Real):
+                    check_team_size(given, f"The environment's {key}")  # type: ignore[arg-type]
             return dict(self.env_config)
-        check_team_size(size)
-        return {**self.env_config, **(self.key(size) if callable(self.key) else {self.key: size})}
+        check_team_size(max(parts := numbers(size)))
+        if callable(self.key):
+            return {**self.env_config, **self.key(*parts)}
+        if len(parts) != len(self.keys):
+            raise InputError(
+                f"The size {label(size)} needs one number for each size key, and {self.name} has "
+                f"{', '.join(self.keys)}. Give as many numbers, or set size_key."
+            )
+        return {**self.env_config, **dict(zip(self.keys, parts, strict=True))}
 
-    def make(self, size: int | None, **context: int) -> Any:
+    def make(self, size: Size | None, **context: int) -> Any:
         """A parallel PettingZoo environment or a `MultiAgentEnv`."""
         factory, entries = self._factory(), EnvConfig(self.entries(size))
         vars(entries).update(context)
@@ -91,7 +126,7 @@ class EnvFactory:
             refused = [key for key in entries if f"keyword argument {key!r}" in str(error)]
             if not refused:
                 raise
-            advice = " Set size_key to the one that sizes its team." * (refused[0] == self.key)
+            advice = " Set size_key to the one that sizes its team." * (refused[0] in self.keys)
             hint = nearest(refused[0], self.argument_names())
             raise InputError(
                 f"{self.name} takes no argument {refused[0]!r}.{hint}{advice}"
@@ -109,7 +144,10 @@ class EnvFactory:
             entries = EnvConfig(self.env_config)
             factory(entries).close()
             return entries.asked
-        return {*inspect.signature(factory).parameters, *([facts.size_key] if facts else [])}
+        return {
+            *inspect.signature(factory).parameters,
+            *(EnvFactory(self.env).keys if facts else ()),
+        }
 
     def _factory(self) -> Callable[..., Any]:
         if self.creator or callable(self.env):

@@ -5,13 +5,15 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from rllib_ina.spec.sizes import Size
+
 Blocks = Mapping[str, Any]
 Config = Mapping[str, Any]
 
 
 class Known(NamedTuple):
-    size_key: str
-    default_size: int | None = None  # None: the number of agents
+    size_key: str | tuple[str, ...]
+    default_size: Size | None = None  # None: the number of agents
     layout: Callable[[int, str, Config], Blocks] | None = None  # size, stem, env_config
     defaults: Config = MappingProxyType({})  # the arguments that the id stands for
 
@@ -143,6 +145,7 @@ KNOWN = {
     "ina/box_pushing": Known("n_agents", 2),
     "ina/pursuit": Known("n_agents", 4),
     "ina/waterworld": Known("n_agents", 3),
+    "jaxmarl/HeuristicEnemySMAX": Known(("num_allies", "num_enemies"), (5, 5)),
     "mpe/simple_spread": Known("N", 3, _spread),
     "mpe/simple_tag": Known("num_adversaries", 3, _tag),
     "mpe/simple_adversary": Known("N", 2, _adversary),

@@ -1,5 +1,6 @@
 """Playing in a vector env: a number of steps for training, or whole episodes to score."""
 
+import math
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from rllib_ina.env.dict_envs import DictEnvs, Listener
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.vector import BatchedEnvs, Outcome, VectorEnv
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS
+from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.team import Arrays, Team
 
 LONGEST_REPLAYED = 10_000  # steps; a longer episode starts afresh when a run resumes
@@ -31,13 +33,16 @@ def is_batched(env: Any, team: Team) -> bool:
     first = team.roles[0]
     alike = all(
         isinstance(role.observation_space, Box)
-        and not (role.masked or role.observations.images)
+        and not role.observations.images
+        and role.masked == first.masked
         and role.observation_space.shape == first.observation_space.shape
         and role.action_space == first.action_space
         for role in team.roles
     )
-    offered = alike and hasattr(type(env), "batched")
-    return offered and (team.state is None or hasattr(env.batched(1), "state"))
+    if not (alike and hasattr(type(env), "batched")):
+        return False
+    needed = ["state"] * bool(team.state) + ["action_masks"] * first.masked
+    return not needed or all(hasattr(batch, x) for batch in [env.batched(1)] for x in needed)
 
 
 def episode_seeds(episodes: int, seed: int) -> np.ndarray:
@@ -51,7 +56,7 @@ class Sampler:
     def __init__(
         self,
         factory: EnvFactory,
-        size: int | None,
+        size: Size | None,
         team: Team,
         *,
         num_envs: int,
@@ -97,12 +102,21 @@ class Sampler:
             self._history.popleft()
         return Rollout(*self._columns(taken), Episodes.join(finished), np.array(seeds, int))
 
-    def score(self, play: Play, seeds: np.ndarray, max_steps: int = MAX_EPISODE_STEPS) -> Episodes:
-        """Play one episode for each seed, of at most `max_steps`. They come in the seeds' order."""
+    def score(
+        self,
+        play: Play,
+        seeds: np.ndarray,
+        max_steps: int = MAX_EPISODE_STEPS,
+        budget: float = math.inf,
+    ) -> Episodes:
+        """Play one episode for each seed, of at most `max_steps`. They come in the seeds' order.
+
+        Those that are unfinished when `budget` steps in all are spent have length 0.
+        """
         result = Episodes.blank(len(seeds), len(self.team.agents))
         episodes = np.arange(self.envs.count)  # of each env: past the last seed if it is idle
         starting, started = episodes.copy(), self.envs.count
-        while (playing := episodes < len(seeds)).any():
+        while (playing := episodes < len(seeds)).any() and (budget := budget - playing.sum()) >= 0:
             # An idle env starts too, since a batch steps all its envs.
             self._start(starting, seeds[episodes[starting] % len(seeds)])
             outcome = self._step(play, playing).outcome
@@ -154,7 +168,8 @@ class Sampler:
     def _episodes(self, envs: np.ndarray, last: Outcome) -> Episodes:
         ended = last.ended[envs]
         so_far = self._returns[envs], self._agent_steps[envs], self.envs.ages[envs]
-        return Episodes(*so_far, ended & last.terminated[envs].any(1), ~ended)
+        infos = np.array(self.envs.last_infos(envs), object)
+        return Episodes(*so_far, ended & last.terminated[envs].any(1), ~ended, infos)
 
     def _columns(self, steps: list[Step]) -> tuple[list[Arrays], np.ndarray, np.ndarray]:
         """A rollout's `columns`, `ended` and `ages`."""

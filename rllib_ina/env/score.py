@@ -13,23 +13,32 @@ from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler, episode_seeds, is_batched
 from rllib_ina.errors import InputError
-from rllib_ina.inference.policy import act_together
-from rllib_ina.inference.trained import TrainedTeam
+from rllib_ina.inference import files
+from rllib_ina.inference.trained import TrainedTeam, playing_policies
+from rllib_ina.nn.policy import act_together
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS
+from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.team import Team
 
 NUMBERS_AT_ONCE = 2**18  # observed by all the envs of a step, which bounds the networks' memory
 
 
-def team_and_play(trained: TrainedTeam, factory: EnvFactory, size: int | None) -> tuple[Team, Play]:
-    """The environment's team at `size`, and the trained team's way to play it.
+def team_and_play(
+    trained: TrainedTeam, factory: EnvFactory, size: Size | None
+) -> tuple[Team, Play]:
+    fitted = team_at(trained, factory, size)
+    return fitted.team, partial(act_together, fitted.policies)
+
+
+def team_at(trained: TrainedTeam, factory: EnvFactory, size: Size | None) -> TrainedTeam:
+    """The trained team, fitted to the environment's team at `size`.
 
     The saved team knows its own roles and layout, so the user need not give them again.
     """
     team = describe(replace(factory, roles=trained.role_name, layout=None), size)
     if size and size != trained.team.size and team.agents == trained.team.agents:
         check_resize(factory, trained.team, team)
-    policies = [trained.policy_for(role.agents, role.observations.width) for role in team.roles]
+    policies = [trained.policy_for(role, team.size) for role in team.roles]
     roles = []
     for role, policy in zip(team.roles, policies, strict=True):
         if not role.actions.matches(policy.role.actions):
@@ -39,7 +48,12 @@ def team_and_play(trained: TrainedTeam, factory: EnvFactory, size: int | None) -
             )
         roles.append(replace(role, blocks=policy.role.blocks))
     team = replace(team, roles=tuple(roles))
-    return team, partial(act_together, policies)
+    origin = trained.origin | {"size": size, "newcomers": newcomers(trained, team)}
+    if "env_config" in origin and files.fits_json(factory.env_config):
+        origin["env_config"] = dict(factory.env_config)
+    architecture = policies[0].network.architecture
+    policies = playing_policies(team, architecture, [policy.arrays() for policy in policies])
+    return TrainedTeam(team, policies, trained.env_steps, origin)
 
 
 def newcomers(trained: TrainedTeam, team: Team) -> list[int]:
@@ -51,7 +65,7 @@ def newcomers(trained: TrainedTeam, team: Team) -> list[int]:
 
 def score(
     factory: EnvFactory,
-    size: int | None,
+    size: Size | None,
     team: Team,
     play: Play,
     episodes: int,

@@ -13,6 +13,7 @@ from rllib_ina.env.sampler import is_batched
 from rllib_ina.errors import InputError
 from rllib_ina.spec.layout import Block, blocks_at, show
 from rllib_ina.spec.observations import Observations
+from rllib_ina.spec.sizes import Size, label
 from rllib_ina.spec.team import Role, Team
 
 NAME = "state()"
@@ -21,7 +22,7 @@ SMALL_STATE = 4096  # numbers; a larger state is read unasked only if the team o
 logger = logging.getLogger("rllib_ina")
 
 
-def with_state(factory: EnvFactory, size: int | None, team: Team, required: bool) -> Team:
+def with_state(factory: EnvFactory, size: Size | None, team: Team, required: bool) -> Team:
     """The team with the environment's state, if that is `required` or adds something."""
     plain, required = replace(team, state=None), required or bool(factory.state_layout)
     with closing(factory.make(size)) as env:
@@ -61,7 +62,7 @@ def with_state(factory: EnvFactory, size: int | None, team: Team, required: bool
     return full if role.width else plain
 
 
-def _role(factory: EnvFactory, env: Any, state: Any, size: int) -> Role:
+def _role(factory: EnvFactory, env: Any, state: Any, size: Size) -> Role:
     space = getattr(env, "state_space", None)
     if not isinstance(space, spaces.Space) or space.shape not in (None, np.shape(state)):
         space = spaces.Box(-np.inf, np.inf, np.asarray(state, np.float32).shape)
@@ -72,8 +73,8 @@ def _role(factory: EnvFactory, env: Any, state: Any, size: int) -> Role:
         blocks = blocks_at(layout, size)
         if (total := sum(block.width for block in blocks)) != parts.width:
             raise InputError(
-                f"at size {size} its layout ({show(blocks)}) adds up to {total} numbers, and it "
-                f"has {parts.width}."
+                f"at size {label(size)} its layout ({show(blocks)}) adds up to {total} numbers, "
+                f"and it has {parts.width}."
             )
     else:  # with its width in its name, an entry that grows starts afresh, and is never misread
         widths = {leaf.name: spaces.flatdim(leaf.space) for leaf in parts.numbers}

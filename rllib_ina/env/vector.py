@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rllib_ina.data.episodes import mean_numbers
 from rllib_ina.errors import InputError
 from rllib_ina.spec.team import AgentId, Arrays, Team
 from rllib_ina.waiting import waiting
@@ -60,6 +61,10 @@ class VectorEnv(ABC):
                     raise self.fault(env_index, role.agents[index], reason)
 
     @abstractmethod
+    def last_infos(self, indices: np.ndarray) -> list[dict[str, float]]:
+        """The numbers in each env's latest info, as means over its agents."""
+
+    @abstractmethod
     def _reset(self, indices: np.ndarray, seeds: np.ndarray) -> None: ...
 
     @abstractmethod
@@ -78,15 +83,23 @@ class BatchedEnvs(VectorEnv):
         first = team.roles[0]
         self._shape = (len(team.agents), *(first.observation_space.shape or ()))
         self._positions: list[Any] = [slice(None)] if len(team.roles) == 1 else team.positions
-        self._alive = [np.ones_like(obs["alive"]) for obs in self.obs]
+        self._alive = np.ones((count, len(team.agents), 1), np.float32)
 
     def close(self) -> None:
         self.env.close()
 
+    def last_infos(self, indices: np.ndarray) -> list[dict[str, float]]:
+        infos = self.batch.infos() if hasattr(self.batch, "infos") else {}
+        means = {k: np.reshape(x, (self.count, -1)).mean(1) for k, x in infos.items()}
+        return [mean_numbers([{k: x[index] for k, x in means.items()}]) for index in indices]
+
     def _reset(self, indices: np.ndarray, seeds: np.ndarray) -> None:
         observations = self._read(self.batch.reset(indices, seeds), len(indices))
+        self._alive = self._alive.copy()
+        self._alive[indices] = 1
         for obs, positions in zip(self.obs, self._positions, strict=False):
             obs["obs"][indices], obs["alive"][indices] = observations[:, positions], 1
+        self._add_masks()
         if self.team.state:
             self.obs[-1] = self._state()
 
@@ -96,26 +109,44 @@ class BatchedEnvs(VectorEnv):
             joint = np.concatenate(actions, 1)[:, np.argsort(np.concatenate(self.team.positions))]
         observations, rewards, terminated, truncated = self.batch.step(joint)
         observations = self._read(observations, self.count)
-        self.obs = [
-            {"obs": observations[:, positions], "alive": alive}
-            for positions, alive in zip(self._positions, self._alive, strict=False)
-        ]
-        if self.team.state:
-            self.obs.append(self._state())
-        rewards = np.array(rewards, np.float32)
+        rewards, terminated = np.array(rewards, np.float32), np.array(terminated, bool)
         if rewards.shape != joint.shape[:2]:
             raise InputError(
                 f"The batch's rewards have shape {rewards.shape}, not {joint.shape[:2]}."
             )
-        ended = np.logical_or(terminated, truncated)
+        if terminated.ndim == 1:
+            ended = np.logical_or(terminated, truncated)
+            terminated = np.repeat(terminated[:, None], rewards.shape[1], 1)
+        else:  # each agent has its own end, after which nothing of it is read
+            acted = self._alive[..., 0] > 0
+            rewards, terminated = np.where(acted, rewards, 0), terminated & acted
+            self._alive = self._alive * ~terminated[..., None]
+            observations = np.where(self._alive > 0, observations, 0)
+            ended = np.logical_or(~self._alive.any((1, 2)), truncated)
+        self.obs = [
+            {"obs": observations[:, positions], "alive": self._alive[:, positions]}
+            for positions in self._positions
+        ]
+        self._add_masks()
+        if self.team.state:
+            self.obs.append(self._state())
         if only is not None and len(idle := np.flatnonzero(ended & ~only)):
             self.batch.reset(idle, idle)
-        everyone = np.repeat(np.asarray(terminated, bool)[:, None], rewards.shape[1], 1)
-        return Outcome(self.obs, rewards, everyone, ended)
+        return Outcome(self.obs, rewards, terminated, ended)
+
+    def _add_masks(self) -> None:
+        if not (first := self.team.roles[0]).masked:
+            return
+        masks = np.asarray(self.batch.action_masks()) != 0
+        if masks.shape != (expected := (*self._alive.shape[:2], first.actions.width)):
+            raise InputError(f"The batch's action masks have shape {masks.shape}, not {expected}.")
+        masks = (masks | (self._alive == 0)).astype(np.float32)
+        for obs, positions in zip(self.obs, self._positions, strict=False):
+            obs["action_mask"] = masks[:, positions]
 
     def _state(self) -> Arrays:
         state = np.array(self.batch.state(), np.float32).reshape(self.count, 1, -1)
-        return {"obs": state, "alive": self._alive[-1]}
+        return {"obs": state, "alive": np.ones((self.count, 1, 1), np.float32)}
 
     def _read(self, observations: Any, envs: int) -> np.ndarray:
         observations = np.array(observations, np.float32)

@@ -9,6 +9,7 @@ from rllib_ina.env.baselines import random_play
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
+from rllib_ina.spec.sizes import Size
 
 
 class Budget(NamedTuple):
@@ -35,7 +36,7 @@ def budget(env: object) -> Budget:
     return BUDGETS.get(str(env), LEAST)
 
 
-def steps_for_episodes(factory: EnvFactory, size: int | None) -> int:
+def steps_for_episodes(factory: EnvFactory, size: Size | None) -> int:
     """The steps of `EPISODES` episodes of random play, since long episodes take longer to learn."""
     team, random = describe(factory, size), np.random.default_rng(0)
     with closing(Sampler(factory, size, team, num_envs=1, random=random)) as sampler:

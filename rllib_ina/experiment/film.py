@@ -19,6 +19,7 @@ from rllib_ina.experiment.folder import Location
 from rllib_ina.experiment.plan import check_seed
 from rllib_ina.experiment.saved import load_with_env
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS
+from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.team import Team
 
 HOLD = 0.5  # seconds for which an episode's last frame stays
@@ -28,7 +29,7 @@ def render(
     path: Location,
     out: Location,
     *,
-    size: int | None = None,
+    size: Size | None = None,
     episodes: int = 3,
     seed: int = 0,
     fps: int | None = None,

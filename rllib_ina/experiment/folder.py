@@ -12,9 +12,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rllib_ina.errors import InputError
-from rllib_ina.experiment.record import FORMAT_VERSION, LATEST, Record, Row, team_name
+from rllib_ina.experiment.record import FORMAT_VERSION, LATEST, Record, Row, team_name, team_of
 from rllib_ina.experiment.upgrade import from_format_1
 from rllib_ina.inference import files
+from rllib_ina.spec.sizes import Size, size_from
 
 RECORD = "run.json"
 LOGS = ("progress", "scores")
@@ -35,8 +36,8 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / RECORD).is_file()
 
-    def team(self, size: int) -> Path:
-        return self.path / team_name(size)
+    def team(self, size: Size, visit: int = 1) -> Path:
+        return self.path / team_name(size, visit)
 
     def newest_team(self) -> Path | None:
         """The newest checkpoint, if there has been one. Any other may be deleted."""
@@ -75,11 +76,16 @@ class RunFolder:
         file = self.path / f"{log}.jsonl"
         with files.reading(file):
             lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
-            return [json.loads(line) for line in lines if line.strip()]
+            rows = (json.loads(line) for line in lines if line.strip())
+            return [row | {"size": size_from(row["size"])} for row in rows]
 
-    def final_scores(self) -> dict[int, Row]:
-        """By size."""
-        return {row["size"]: row for row in self.rows("scores") if row["final"]}
+    def final_rows(self) -> list[Row]:
+        """The final score of each stage that has one."""
+        return list({team_of(row): row for row in self.rows("scores") if row["final"]}.values())
+
+    def final_scores(self) -> dict[Size, Row]:
+        """By size. Where one came twice, it has its last."""
+        return {row["size"]: row for row in self.final_rows()}
 
     def append(self, log: str, row: Row) -> None:
         row = {k: None if isinstance(x, float) and math.isnan(x) else x for k, x in row.items()}

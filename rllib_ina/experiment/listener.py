@@ -1,5 +1,7 @@
 """How an experiment reports while it runs."""
 
+from rllib_ina.spec.sizes import Size
+
 
 class Listener:
     """This one stays silent. Subclass it to show progress."""
@@ -8,6 +10,6 @@ class Listener:
         """A line for the user."""
 
     def advance(
-        self, done: int, total: int, size: int | None = None, recent_return: float | None = None
+        self, done: int, total: int, size: Size | None = None, recent_return: float | None = None
     ) -> None:
         """`done` of `total` environment steps are trained. A single run also gives its team."""

@@ -1,6 +1,6 @@
 """What a staged run is to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,9 @@ from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.budgets import LEAST, Budget, budget, steps_for_episodes
 from rllib_ina.experiment.folder import Location
-from rllib_ina.spec.limits import MAX_EPISODE_STEPS, MAX_SEED, check_team_size
-from rllib_ina.spec.stages import whole
+from rllib_ina.spec.limits import MAX_EPISODE_STEPS, MAX_SEED
+from rllib_ina.spec.sizes import Size, read_size, whole
+from rllib_ina.spec.stages import read_changes
 from rllib_ina.spec.team import Team
 
 
@@ -19,7 +20,7 @@ class Plan:
     """Train each of `sizes` for its `steps`. What is left as None takes the task's default."""
 
     config: Any  # a TeamConfig, which the run copies
-    sizes: Sequence[int] | None = None
+    sizes: Sequence[Size] | None = None
     steps: int | Sequence[int] | None = None
     _: KW_ONLY
     seed: int | None = None
@@ -29,14 +30,15 @@ class Plan:
     evals: int = 0  # scorings within a stage, besides one at its start
     eval_episodes: int | None = None
     max_episode_steps: int = MAX_EPISODE_STEPS  # scoring ends an episode here
+    stage_configs: Sequence[Mapping[str, Any]] = ()  # each stage's changes to env_config
 
     def __post_init__(self) -> None:
-        for size in self.sizes or ():
-            check_team_size(whole(size, "A team's size"))
-        if self.sizes and len(set(self.sizes)) < len(self.sizes):
+        if self.sizes:
+            object.__setattr__(self, "sizes", [read_size(x, "A team's size") for x in self.sizes])
+        if len(self.changes()) != len(self.sizes or [None]) or self.changes()[0]:
             raise InputError(
-                "A size can stand only once in --team. "
-                "To return to one, start a new run with --from."
+                "stage_configs needs an entry for each size. The first must be empty, since the "
+                "first stage has the config's own env_config."
             )
         if self.config.growth_schedule:
             raise InputError("--team and --steps are the schedule here: leave growth_schedule out.")
@@ -53,6 +55,9 @@ class Plan:
         kind = self.config.algo_class
         names = {entry.path: name for name, entry in ALGORITHMS.items()}
         return names.get(f"{kind.__module__}:{kind.__name__}", kind.__name__)
+
+    def changes(self) -> list[dict[str, Any]]:
+        return list(map(read_changes, self.stage_configs or [{}] * len(self.sizes or [None])))
 
     def stage_steps(self, grown: bool = False) -> list[int]:
         """The steps of each stage. `grown` says that the run starts from a trained team."""
@@ -105,7 +110,8 @@ class Plan:
         from rllib_ina.rllib.growth import factory_of
 
         config = self.first_config()
-        teams = check_sizes(factory_of(config), config.team_size, (self.sizes or [])[1:])
+        later, changes = (self.sizes or [])[1:], self.changes()[1:]
+        teams = check_sizes(factory_of(config), config.team_size, later, changes=changes)
         config.check_teams(teams)
         return teams
 
@@ -114,7 +120,11 @@ class Plan:
         if not self.sizes or len(self.sizes) < 2:
             raise InputError("To compare growing with scratch, give two sizes or more: --team 2,4.")
         steps, evals = sum(self.stage_steps()), self.evals * len(self.sizes)
-        return replace(self, sizes=self.sizes[-1:], steps=steps, evals=evals, start=None)
+        config = self.config.copy(copy_frozen=False)
+        for changes in self.changes():
+            config.env_config = {**config.env_config, **changes}
+        last: Any = {"config": config, "sizes": self.sizes[-1:], "stage_configs": ()}
+        return replace(self, **last, steps=steps, evals=evals, start=None)
 
 
 def check_seed(seed: int) -> None:

@@ -16,7 +16,8 @@ from matplotlib.ticker import EngFormatter
 
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.folder import Location, RunFolder
-from rllib_ina.experiment.record import Record, Row
+from rllib_ina.experiment.record import Record, Row, team_of
+from rllib_ina.spec import sizes
 
 Log = Literal["scores", "progress"]
 
@@ -108,7 +109,7 @@ def draw_curves(
         for name, seeds in logs.items():
             for key, axes in panels.items():
                 _draw_bands(axes, [_stages(rows, key) for rows in seeds], styles[name])
-            size = "" if name in grown else f"team of {records[name].sizes[0]}, "
+            size = "" if name in grown else f"team of {sizes.label(records[name].sizes[0])}, "
             label = f"{name} ({size}{len(seeds)} seed{'s' * (len(seeds) > 1)})"
             legend[label] = Line2D([], [], **styles[name])
         schedules = {_schedule(records[name]): styles[name]["color"] for name in reversed(grown)}
@@ -135,12 +136,12 @@ def _styles(names: Iterable[str], baselines: list[str]) -> dict[str, Row]:
     return styles
 
 
-def _stages(rows: list[Row], key: str) -> dict[int, np.ndarray]:
-    """For each size, [steps, returns]. No line joins two sizes, which are two different tasks."""
-    points: dict[int, dict[int, float]] = {}
+def _stages(rows: list[Row], key: str) -> dict[str, np.ndarray]:
+    """For each stage, [steps, returns]. No line joins two, which are two different tasks."""
+    points: dict[str, dict[int, float]] = {}
     for row in rows:
         if row[key] is not None:
-            points.setdefault(row["size"], {})[row["env_steps"]] = row[key]
+            points.setdefault(team_of(row), {})[row["env_steps"]] = row[key]
     return {size: _thinned(np.array(list(stage.items()))).T for size, stage in points.items()}
 
 
@@ -149,7 +150,7 @@ def _thinned(points: np.ndarray) -> np.ndarray:
     return np.array([part.mean(0) for part in bins])
 
 
-def _draw_bands(axes: Axes, seeds: list[dict[int, np.ndarray]], style: Row) -> None:
+def _draw_bands(axes: Axes, seeds: list[dict[str, np.ndarray]], style: Row) -> None:
     """Each stage is drawn over the steps that all the seeds in it have logged."""
     from rllib_ina.experiment.estimates import band  # one run's curve needs no SciPy
 
@@ -162,9 +163,11 @@ def _draw_bands(axes: Axes, seeds: list[dict[int, np.ndarray]], style: Row) -> N
         axes.plot(steps, middle, marker="o" if len(steps) == 1 else "", **style)
 
 
-def _schedule(record: Record) -> tuple[tuple[int, int, int], ...]:
+def _schedule(record: Record) -> tuple[tuple[str, int, int], ...]:
     """(size, first step, last step) for each stage."""
-    return tuple(zip(record.sizes, record.bounds, record.bounds[1:], strict=False))
+    return tuple(
+        zip(map(sizes.label, record.sizes), record.bounds, record.bounds[1:], strict=False)
+    )
 
 
 @contextmanager
@@ -194,7 +197,7 @@ def _finish(
         span = stages[-1][2] - stages[0][1]
         for size, begin, end in stages:
             top.annotate(
-                f"team of {size}" if end - begin > span / 9 else str(size),
+                f"team of {size}" if end - begin > span / 9 else size,
                 ((begin + end) / 2, 1),
                 (0, 4 + 11 * line),
                 xycoords=("data", "axes fraction"),

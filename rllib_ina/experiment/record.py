@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import accumulate
+from operator import or_
 from typing import Any
+
+from rllib_ina.spec.sizes import Size, label, size_from
 
 FORMAT_VERSION = 2
 LATEST = "latest"  # the folder of the checkpoint within a stage
@@ -18,7 +22,7 @@ class Record:
     algorithm: str
     method: str  # its name in comparisons
     seed: int
-    sizes: list[int]
+    sizes: list[Size]
     steps: list[int]
     settings: Row  # all else that learning depends on
     scoring: Row = field(default_factory=dict)
@@ -27,6 +31,22 @@ class Record:
     start_steps: int = 0  # that team's lifetime steps
     ends: list[int] = field(default_factory=list)  # the lifetime step of each finished stage
     newest: str | None = None  # the folder of the newest team
+    stage_configs: list[Row] = field(default_factory=list)  # each stage's changes to env_config
+
+    def __post_init__(self) -> None:
+        self.sizes = list(map(size_from, self.sizes))
+        self.stage_configs = self.stage_configs or [{} for _ in self.sizes]
+
+    def visit(self, stage: int) -> int:
+        """How many times the run has had this stage's size, counting this one."""
+        return self.sizes[: stage + 1].count(self.sizes[stage])
+
+    def team_name(self, stage: int) -> str:
+        return team_name(self.sizes[stage], self.visit(stage))
+
+    @property
+    def last_env_config(self) -> Row:
+        return reduce(or_, self.stage_configs, self.env_config)
 
     @property
     def grew(self) -> bool:
@@ -46,11 +66,16 @@ class Record:
     @property
     def last_finished(self) -> str | None:
         """The folder of the last team whose stage is over."""
-        return team_name(self.sizes[len(self.ends) - 1]) if self.ends else None
+        return self.team_name(len(self.ends) - 1) if self.ends else None
 
 
-def team_name(size: int) -> str:
-    return f"team_{size}"
+def team_name(size: Size, visit: int = 1) -> str:
+    return f"team_{label(size)}" + f"_{visit}" * (visit > 1)
+
+
+def team_of(row: Row) -> str:
+    """The name of the team that a logged row describes."""
+    return team_name(row["size"], row.get("visit", 1))
 
 
 def differences(these: Mapping[str, Any], those: Mapping[str, Any]) -> Iterator[str]:

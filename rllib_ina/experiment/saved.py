@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rllib_ina.env.factory import EnvFactory
-from rllib_ina.env.score import newcomers, score, team_and_play
+from rllib_ina.env.score import newcomers, score, team_and_play, team_at
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.budgets import budget
 from rllib_ina.experiment.folder import Location, RunFolder, team_in
@@ -14,13 +14,14 @@ from rllib_ina.experiment.plan import check_seed
 from rllib_ina.experiment.record import LATEST, Row
 from rllib_ina.inference import files
 from rllib_ina.inference.trained import TrainedTeam, load_team
-from rllib_ina.spec.limits import MAX_EPISODE_STEPS, check_team_size
+from rllib_ina.spec.limits import MAX_EPISODE_STEPS
+from rllib_ina.spec.sizes import Size, read_size
 
 
 def evaluate(
     path: Location,
     *,
-    size: int | None = None,
+    size: Size | None = None,
     episodes: int | None = None,
     seed: int = 0,
     max_episode_steps: int = MAX_EPISODE_STEPS,
@@ -36,7 +37,7 @@ def evaluate(
 def score_team(
     trained: TrainedTeam,
     factory: EnvFactory,
-    size: int | None,
+    size: Size | None,
     episodes: int,
     seed: int,
     max_episode_steps: int,
@@ -49,8 +50,8 @@ def score_team(
 
 
 def load_with_env(
-    path: Location, size: int | None = None, env: Any = None, **environment: Any
-) -> tuple[TrainedTeam, EnvFactory, int | None]:
+    path: Location, size: Size | None = None, env: Any = None, **environment: Any
+) -> tuple[TrainedTeam, EnvFactory, Size | None]:
     """The saved team, the environment that it trained on, and the size to play.
 
     `env`, and `env_config` and `size_key` in `environment`, win over the team's own. A team's files
@@ -73,22 +74,36 @@ def load_with_env(
         size_key=given.size_key or origin["size_key"],
     )
     size = size or origin["size"]
-    check_team_size(size or 0)
-    return trained, factory, size
+    return trained, factory, size and read_size(size)
 
 
-def export(path: Location, out: Location, *, onnx: bool = False) -> Path:
-    """Write the team at `path` alone into the folder `out`, with `onnx` as `team.onnx` too."""
+def export(
+    path: Location,
+    out: Location,
+    *,
+    onnx: bool = False,
+    size: Size | None = None,
+    **environment: Any,
+) -> Path:
+    """Write the team at `path` alone into the folder `out`, with `onnx` as `team.onnx` too.
+
+    With `size` or `environment`, it is first fitted to that team. See `load_with_env`.
+    """
     out = Path(out).expanduser()
     if (out / files.DESCRIPTION).exists():
         raise InputError(f"{out} already holds a team. Choose another --out.")
     real = out.resolve()
-    reserved = RunFolder(real.parent).exists() and re.fullmatch(rf"{LATEST}|team_\d+", real.name)
+    reserved = RunFolder(real.parent).exists() and re.fullmatch(
+        rf"{LATEST}|team_[\dx_]+", real.name
+    )
     if reserved or RunFolder(real).exists():
         raise InputError(
             f"{out} belongs to a run. Choose another --out, such as the folder export in the run."
         )
-    trained = load_team(team_in(path))
+    if size or any(environment.values()):
+        trained = team_at(*load_with_env(path, size, **environment))
+    else:
+        trained = load_team(team_in(path))
     with files.staged(out) as staging:
         trained.save(staging)
         if onnx:

@@ -8,6 +8,7 @@ from typing import Any
 
 from rllib_ina.experiment.record import Row
 from rllib_ina.spec.layout import blocks_at, show
+from rllib_ina.spec.sizes import label
 from rllib_ina.spec.team import Team
 
 # Those of RLlib's own settings that change what is sampled or learned
@@ -39,7 +40,8 @@ def settings_of(config: Any, teams: list[Team]) -> Row:
     settings["size_key"] = factory.key
     for team in teams:
         state = factory.state_layout and show(blocks_at(factory.state_layout, team.size))
-        settings[f"layout_at_{team.size}"] = _layout(team) + (f"; state: {state}" if state else "")
+        name = f"layout_at_{label(team.size)}"
+        settings.setdefault(name, _layout(team) + (f"; state: {state}" if state else ""))
     return plain(settings)
 
 

@@ -47,6 +47,7 @@ def _asked(plan: Plan, teams: list[Team], default_seed: int, grown: bool) -> Rec
         steps=plan.stage_steps(grown),
         settings=settings_of(config, teams),
         scoring=plan.scoring(),
+        stage_configs=plain(plan.changes()),
     )
 
 
@@ -71,9 +72,14 @@ def resumed_record(plan: Plan, teams: list[Team], folder: RunFolder) -> Record:
             f"The run in {folder.path} has --team {saved.sizes} and --steps {saved.steps}. "
             "A resumed run can add stages, but not change those that it has been through."
         )
+    if asked.stage_configs[: len(begun)] != saved.stage_configs[: len(begun)]:
+        raise InputError(
+            f"The stages of the run in {folder.path} change {saved.stage_configs}. Repeat its "
+            "--stage-arg."
+        )
     if plan.start is not None and _absolute(plan.start) != saved.start:
         _check_start(saved, team_in(plan.start), folder)
-    changes = ("method", "sizes", "steps", "settings", "scoring")
+    changes = ("method", "sizes", "steps", "settings", "scoring", "stage_configs")
     return replace(saved, **{name: getattr(asked, name) for name in changes})
 
 

@@ -17,11 +17,12 @@ from rllib_ina.experiment.events import EventLog
 from rllib_ina.experiment.folder import Location, RunFolder, locked
 from rllib_ina.experiment.listener import Listener
 from rllib_ina.experiment.plan import Plan
-from rllib_ina.experiment.record import Record, Row
+from rllib_ina.experiment.record import LATEST, Record, Row, team_of
 from rllib_ina.experiment.saved import score_team
 from rllib_ina.experiment.signals import stopping_on_signals
 from rllib_ina.experiment.starting import prepare
 from rllib_ina.rllib.growth import factory_of
+from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.team import Team
 from rllib_ina.waiting import Stopped, stop_requested
 
@@ -50,7 +51,7 @@ def train(
         # After the build, since Ray sets a handler of its own when it starts.
         with stopping_on_signals():
             try:
-                Run(record, folder, algorithm, listener).to_end(checkpoint)
+                Run(plan, record, folder, algorithm, listener).to_end(checkpoint)
             finally:
                 algorithm.stop()
         from rllib_ina.experiment.plots import draw_run  # matplotlib is slow to import
@@ -74,7 +75,7 @@ def _fitted_config(plan: Plan, record: Record, teams: list[Team], listener: List
     if config.torch_compile_learner is None:
         work = fmean(count * len(team.agents) for count, team in zip(steps, teams, strict=True))
         rule = config.RULE(teams[0], config.settings())
-        updates = rule.settings.updates_per_step * max(1, rule.batch_size / SMALL_BATCH)
+        updates = rule.updates_per_step * max(1, rule.batch_size / SMALL_BATCH)
         config.torch_compile_learner = work * updates >= REPAYS_COMPILING
     if config.torch_compile_worker is None:
         on_cpu = not config.num_gpus_per_env_runner
@@ -89,15 +90,11 @@ class Run:
     """The record and the logs say what is left to do, so a run can be cut off at any point."""
 
     def __init__(
-        self, record: Record, folder: RunFolder, algorithm: Any, listener: Listener
+        self, plan: Plan, record: Record, folder: RunFolder, algorithm: Any, listener: Listener
     ) -> None:
-        self.record, self.folder, self.algorithm, self.listener = (
-            record,
-            folder,
-            algorithm,
-            listener,
-        )
-        self.env_steps = 0
+        self.record, self.folder, self.listener = record, folder, listener
+        self.algorithm, self.stage_configs = algorithm, plan.changes()
+        self.env_steps = self.stage = 0
         self.unsaved = True  # the algorithm holds something that no checkpoint of this run does
         self.saved_at = time.monotonic()
 
@@ -136,27 +133,37 @@ class Run:
         folder.rewind(self.env_steps if resumed else -1)
         self.events = EventLog(folder.path, self.env_steps)
         self.watched = {
-            row["size"]: row["env_steps"] for row in folder.rows("scores") if not row["final"]
+            team_of(row): row["env_steps"] for row in folder.rows("scores") if not row["final"]
         }
         spent = [row["cpu_seconds"] for row in folder.rows("progress")]
         self.cpu_offset = max(spent) - time.process_time() if spent else 0.0
 
     def _stage(self, stage: int) -> None:
-        record, size = self.record, self.record.sizes[stage]
+        record, self.stage = self.record, stage
         if stage == len(record.ends):
-            self._advance(size)
-            if self.algorithm.team.size != size:
-                self.algorithm.resize(size)
+            self._advance(record.sizes[stage])
+            self._enter(stage)
             self.algorithm.plan_stage(record.steps[stage], record.planned_bounds[stage])
             while self.env_steps < record.planned_bounds[stage + 1]:
                 if time.monotonic() - self.saved_at > SAVE_EVERY and self.unsaved:
                     self._save_latest()
                 self._watch(stage)
                 self._log(self._iterate(stage))
-            self._save_team(size)
-        if size not in self.folder.final_scores():
+            self._save_team()
+        if record.team_name(stage) not in map(team_of, self.folder.final_rows()):
             self._watch(stage)
             self._score(final=True)
+
+    def _enter(self, stage: int) -> None:
+        """A team from another run keeps what its stages changed, unless this run says."""
+        size, config = self.record.sizes[stage], self.algorithm.config
+        if stage and self.record.newest != LATEST:  # or it was saved within this stage
+            self.algorithm.begin_stage(size, self.stage_configs[stage])
+        elif not stage:
+            own = config._unchanged.items()
+            changes = {key: x for key, x in own if x != config.env_config[key]}
+            if changes or size != self.algorithm.team.size:
+                self.algorithm.begin_stage(size, changes)
 
     def _iterate(self, stage: int) -> Row:
         """Train up to the next whole iteration, scoring or end of the stage.
@@ -185,20 +192,20 @@ class Run:
 
     def _watch(self, stage: int) -> None:
         """Score the team on the way, if that is due."""
-        size = self.record.sizes[stage]
-        due = self._next_scoring(stage, self.watched[size]) if size in self.watched else 0
+        team = self.record.team_name(stage)
+        due = self._next_scoring(stage, self.watched[team]) if team in self.watched else 0
         if self.record.scoring["evals"] and self.env_steps >= due:
             self._score(final=False)
-            self.watched[size] = self.env_steps
+            self.watched[team] = self.env_steps
 
     def _save_latest(self) -> None:
         self.algorithm.save_to_path(self.folder.latest)
         self._saved(self.folder.latest)
 
-    def _save_team(self, size: int) -> None:
-        self.algorithm.save_to_path(self.folder.team(size))
+    def _save_team(self) -> None:
+        self.algorithm.save_to_path(path := self.folder.path / self.record.team_name(self.stage))
         self.record.ends.append(self.env_steps)
-        self._saved(self.folder.team(size))
+        self._saved(path)
         rmtree(self.folder.latest, ignore_errors=True)
 
     def _saved(self, checkpoint: Path) -> None:
@@ -214,13 +221,14 @@ class Run:
         row |= {
             "episode_length": runners["episode_len_mean"],
             "lifetime_episodes": runners["num_episodes_lifetime"],
+            "info": team["info"],
         }
         self.folder.append("progress", self._position() | row)
         flat = flatten_dict({name: x for name, x in result.items() if name != "config"})
         self.events.add({k: x for k, x in flat.items() if k.startswith(LOGGED)}, self.env_steps)
         self._advance(team["size"], team["return_per_agent"])
 
-    def _advance(self, size: int, recent_return: float | None = None) -> None:
+    def _advance(self, size: Size, recent_return: float | None = None) -> None:
         done = self.env_steps - self.record.start_steps
         self.listener.advance(done, sum(self.record.steps), size, recent_return)
 
@@ -241,4 +249,5 @@ class Run:
 
     def _position(self) -> Row:
         cpu = round(time.process_time() + self.cpu_offset, 2)
-        return {"env_steps": self.env_steps, "size": self.algorithm.team.size, "cpu_seconds": cpu}
+        row = {"env_steps": self.env_steps, "size": self.algorithm.team.size, "cpu_seconds": cpu}
+        return row | ({"visit": visit} if (visit := self.record.visit(self.stage)) > 1 else {})

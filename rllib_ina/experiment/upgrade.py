@@ -16,6 +16,12 @@ UNUSED = {
     "DyMACL": Q_LEARNING | ADVICE | {"teammate_actions"},
     "TeamDQN": ACTOR_CRITIC | {"teammate_actions", "advise_values"},
 }
+# These defaults counted lifetime steps. "auto" has taken their place.
+SCHEDULES = {
+    "actor_lr": [[0, 1.5e-3], [300_000, 1.5e-3], [500_000, 2e-4]],
+    "exploration_noise": [[0, 0.5], [500_000, 0.2]],
+    "epsilon": [[0, 1.0], [30_000, 0.05]],
+}
 
 
 def from_format_1(saved: Row, path: Path, logged: list[Row]) -> Record:
@@ -23,6 +29,9 @@ def from_format_1(saved: Row, path: Path, logged: list[Row]) -> Record:
     record = Record(**saved)
     for name in IMPLIED | UNUSED.get(record.algorithm, set()):
         record.settings.pop(name, None)
+    for name, default in SCHEDULES.items():
+        if record.settings.get(name) == default:
+            del record.settings[name]
     finals = {row["size"]: row["env_steps"] for row in logged if row.get("final")}
     reached = {row["size"] for row in logged}
     for stage, size in enumerate(record.sizes):

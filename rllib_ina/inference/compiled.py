@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from rllib_ina.compat.torch import compile_function
-from rllib_ina.inference.policy import Policy
 from rllib_ina.nn.distributions import Exploration
+from rllib_ina.nn.policy import Policy
 from rllib_ina.nn.stack import views
 from rllib_ina.spec.team import Arrays
 

@@ -73,3 +73,11 @@ def staged(folder: Path) -> Iterator[Path]:
             file.replace(target)
     finally:
         rmtree(staging, ignore_errors=True)
+
+
+def fits_json(value: Any) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except TypeError, ValueError:
+        return False
+    return True

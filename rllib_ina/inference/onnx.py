@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from rllib_ina.inference.policy import Policy
 from rllib_ina.inference.trained import TrainedTeam
+from rllib_ina.nn.policy import Policy
 from rllib_ina.spec.observations import MASK_KEY, Leaf
 from rllib_ina.spec.team import Role
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import lru_cache
+from operator import mul
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ from safetensors.numpy import save as serialize
 from rllib_ina import format1
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.inference import files
-from rllib_ina.inference.policy import Policy
-from rllib_ina.inference.resizing import resized
+from rllib_ina.inference.resizing import Blocks, counts_in, fitted_blocks, resized
 from rllib_ina.nn.networks import PolicyNetwork
+from rllib_ina.nn.policy import Policy
 from rllib_ina.spec.settings import Architecture
-from rllib_ina.spec.team import AgentId, Arrays, Team, stem
+from rllib_ina.spec.sizes import Size, numbers
+from rllib_ina.spec.team import AgentId, Arrays, Role, Team, stem
 
 WEIGHTS = "team.safetensors"
 SAVED = ("average", "obs_units", "value_shift", "value_scale", "temperature")
@@ -58,7 +60,7 @@ class TrainedTeam:
             return self.act([observations], [infos])[0]
         infos = infos or [None] * len(observations)
         actions: list[dict[AgentId, Any]] = [dict.fromkeys(env) for env in observations]
-        for policy in self._policies_for(observations):
+        for policy in self._policies_for(observations, infos):
             role, obs = policy.role, policy.role.blank(len(observations))
             entries = [
                 (row, index, agent)
@@ -88,12 +90,24 @@ class TrainedTeam:
             raise InputError(f"The team has no role for {agent!r}.{nearest(agent, known)}")
         return self.team.roles[alike.pop()].name
 
-    def policy_for(self, agents: tuple[AgentId, ...], width: int) -> Policy:
-        """The policy for agents of one role, in this order, who observe `width` numbers."""
-        trained = self._by_role[self.role_name(agents[0])]
-        if (agents, width) == (trained.role.agents, trained.role.width):
-            return trained
-        return _resized(trained, agents, width)
+    def policy_for(self, role: Role, size: Size) -> Policy:
+        """The policy for a role of the environment at `size`, whose layout may be unknown."""
+        trained, width = self._by_role[self.role_name(role.agents[0])], role.observations.width
+        steps = [
+            new - old for new, old in zip(numbers(size), numbers(self.team.size), strict=False)
+        ]
+        counts = {
+            block.name: block.count + sum(map(mul, block.per_size, steps, strict=False))
+            for block in trained.role.blocks
+            if block.count is not None
+        }
+        counts |= {block.name: block.count for block in role.blocks if block.count is not None}
+        options = role.actions.width if trained.role.option_set else None
+        with _blaming(role.agents[0]):
+            if sum(b.features * counts.get(b.name, 1) for b in trained.role.blocks) != width:
+                counts = {}
+            blocks = fitted_blocks(trained.role, width, counts, options)
+            return _fitted(trained, role.agents, blocks, options)
 
     def save(self, folder: Path) -> None:
         description = json.dumps(
@@ -116,18 +130,36 @@ class TrainedTeam:
         (folder / WEIGHTS).write_bytes(serialize(arrays, {"description": description}))
         (folder / files.DESCRIPTION).write_text(description, encoding="utf-8")
 
-    def _policies_for(self, envs: list[Mapping]) -> Iterator[Policy]:
+    def _policies_for(self, envs: list[Mapping], infos: list[Any]) -> Iterator[Policy]:
         """A policy for each role that has agents in `envs`."""
         latest = {agent: observation for env in envs for agent, observation in env.items()}
         members: dict[str, list[AgentId]] = {}
         for agent in latest:
             members.setdefault(self.role_name(agent), []).append(agent)
         for name, agents in members.items():
-            role = self._by_role[name].role
-            with _blaming(agents[0]):
-                width = len(role.observations.features(latest[agents[0]], any_size=True))
+            trained, observation = self._by_role[name], latest[agents[0]]
+            role, options = trained.role, None
             unseen = tuple(agent for agent in agents if agent not in self.team.index_of)
-            yield self.policy_for(role.agents + unseen, width)
+            with _blaming(agents[0]):
+                width = len(role.observations.features(observation, any_size=True))
+                blocks = role.blocks
+                if width != role.width or role.option_set:
+                    info = next((x[agents[0]] for x in infos if x and agents[0] in x), None)
+                    counts, options = counts_in(role, observation, info)
+                    blocks = fitted_blocks(role, width, counts, options)
+                policy = _fitted(trained, role.agents + unseen, blocks, options)
+            yield policy
+
+
+def _fitted(
+    trained: Policy, agents: tuple[AgentId, ...], blocks: Blocks, options: int | None
+) -> Policy:
+    role = trained.role
+    is_same = (agents, blocks) == (role.agents, role.blocks) and options in (
+        None,
+        role.actions.width,
+    )
+    return trained if is_same else _resized(trained, agents, blocks, options)
 
 
 def playing_policies(team: Team, architecture: Architecture, arrays: list[Arrays]) -> list[Policy]:

@@ -12,6 +12,7 @@ from rllib_ina.nn.encoder import Encoder
 from rllib_ina.nn.entities import Entities
 from rllib_ina.nn.features import Features
 from rllib_ina.nn.networks import Network
+from rllib_ina.nn.options import EntityOptions
 from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
 from rllib_ina.spec.settings import CriticSettings
 from rllib_ina.spec.team import AgentId, Role, Team
@@ -28,6 +29,7 @@ class Critic(Network):
     ) -> None:
         super().__init__(team.roles[index], settings)
         self.team, self.index, self.reads_actions = team, index, reads_actions
+        self.options = {role.name: EntityOptions.of(role, settings) for role in team.roles}
         self.encode = Encoder(self.role, settings)
         self.encode_state = team.state and Encoder(team.state, settings, prefix="state/")
         self.own_inputs = self._action_of(self.role) | self.encode.outputs
@@ -36,13 +38,29 @@ class Critic(Network):
     def __call__(
         self, w: Weights, obs: list[Features], actions: Actions = None, own: Tensor | None = None
     ) -> Tensor:
+        actions, own = self._described(obs, actions, own)
         x = self._identify(w, linear(self._inputs(w, obs, actions), w["hidden/0"]))
         if self.encode_state:
             x = x + self._state_code(w, obs[-1])
         return self._finish(w, self._swap(w, x, actions, own))
 
     def _action_of(self, role: Role) -> Labels:
-        return {ACTION: role.actions.width} if self.reads_actions else {}
+        options = self.options[role.name]
+        labels: Labels = options.action_labels if options else {ACTION: role.actions.width}
+        return labels if self.reads_actions else {}
+
+    def _described(
+        self, obs: list[Features], actions: Actions, own: Tensor | None
+    ) -> tuple[Actions, Tensor | None]:
+        options = list(self.options.values())
+        if actions is None or not any(options):
+            return actions, own
+
+        def described(role: int, action: Tensor) -> Tensor:
+            return x.described(obs[role], action) if (x := options[role]) else action
+
+        own = None if own is None else described(self.index, own)
+        return [described(role, action) for role, action in enumerate(actions)], own
 
     def _layers(self, inputs: Labels) -> Layers:
         # V starts at exactly 0, so that the first advantages are made of rewards alone.
@@ -128,7 +146,7 @@ class PooledCritic(Critic):
     def __call__(
         self, w: Weights, obs: list[Features], actions: Actions = None, own: Tensor | None = None
     ) -> Tensor:
-        terms = []
+        terms, (actions, own) = [], self._described(obs, actions, own)
         for index, (role, features) in enumerate(zip(self.team.roles, obs, strict=False)):
             x = self._first_layer(w, index, features, _of(actions, index))
             if self.encode_state and index == self.index:

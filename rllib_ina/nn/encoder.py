@@ -47,7 +47,7 @@ class Encoder:
                 self.outputs["set", block.name] = ENTITY_CODE
                 if architecture.padding_code and (block.features > 1 or block.padding):
                     self.layers[f"{name}/padding"] = Layer({}, units(ENTITY_CODE), gain=0)
-                    self.counts[block.name] = block.count or 0
+                    self.counts[block.name] = block.read_count
         for leaf in role.observations.images:
             self.layers |= _image_layers(f"{prefix}image/{leaf.name}", leaf)
             self.outputs["image", leaf.name] = IMAGE_CODE

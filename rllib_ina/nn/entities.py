@@ -57,6 +57,16 @@ class Readings(NamedTuple):
         inputs = torch.cat([columns_at(self.inputs, rest), scaled, offset.sign()], -1)
         return Readings(inputs, offset, gain, scaled, self.real)
 
+    def nearest(self, count: int) -> Readings:
+        """Only those of the real entities whose points are shortest."""
+        lengths = (self.points * self.gain[:, None]).square().sum(-1, True) + FAR * (1 - self.real)
+        kept = lengths.topk(count, 2, largest=False, sorted=False).indices
+        inputs, points, scaled, real = (
+            x.gather(2, kept.expand(-1, -1, -1, x.shape[3]))
+            for x in (self.inputs, self.points, self.scaled, self.real)
+        )
+        return Readings(inputs, points, self.gain, scaled, real)
+
     def emptied(self) -> Readings:
         inputs, points, _, scaled, real = (x[:, :, :0] for x in self)
         return Readings(inputs, points, self.gain, scaled, real)

@@ -58,7 +58,13 @@ def preprocess(
                 if own and block.position:
                     origin = columns_at(raw[..., spans[own]], own.position)
                     readings = readings.relative_to(origin, block.position)
-                sets[block] = readings.emptied() if block.name in empty else readings
+                if block.read_count < (block.count or 0):
+                    readings = readings.nearest(block.read_count)
+                sets[block] = (
+                    readings.emptied()
+                    if block.name in empty and block.first_option is None
+                    else readings
+                )
         plain = [
             vector[..., span] for block, span in spans.items() if is_plain(block, architecture)
         ]

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rllib_ina.nn.networks import OUTPUT, Network
+from rllib_ina.nn.networks import AGENT_BIAS, OUTPUT, Network
+from rllib_ina.nn.options import QUERY
 from rllib_ina.nn.stack import Weights, initial, views
 
 WEIGHTS = ("online", "target", "average")
@@ -67,9 +68,11 @@ class Model:
         """Adopt new value units, with the same values as before (Pop-Art, van Hasselt 2016)."""
         old_shift, old_scale = self.tensors["value_shift"], self.tensors["value_scale"]
         for name in self.tensors.keys() & WEIGHTS:
-            weight, bias = views(self.network.layers, self.tensors[name])[OUTPUT]
-            weight.mul_(old_scale / scale)
-            bias.mul_(old_scale / scale).add_((old_shift - shift) / scale)
+            layers = views(self.network.layers, self.tensors[name])
+            for layer in layers.keys() & {OUTPUT, AGENT_BIAS, QUERY}:  # their sum is the value
+                for part in layers[layer]:
+                    part.mul_(old_scale / scale)
+            layers[OUTPUT][1].add_((old_shift - shift) / scale)
         old_shift.copy_(shift)
         old_scale.copy_(scale)
 

@@ -7,6 +7,7 @@ from torch.nn.functional import layer_norm
 
 from rllib_ina.nn.encoder import Encoder
 from rllib_ina.nn.features import Features
+from rllib_ina.nn.options import EntityOptions
 from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
 from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.team import AgentId, Role
@@ -50,10 +51,13 @@ class Network:
         return (layer_norm(x, x.shape[-1:]) if self.normed else x).relu()
 
     def _finish(self, w: Weights, x: Tensor, done: int = 1) -> Tensor:
-        """Run the rest of the trunk on the output of its first `done` layers."""
+        return linear(self._last_hidden(w, x, done), w[OUTPUT])
+
+    def _last_hidden(self, w: Weights, x: Tensor, done: int = 1) -> Tensor:
+        """Run the rest of the hidden layers on the output of the first `done`."""
         for depth in range(done, len(self.hiddens)):
             x = linear(self._activate(x), w[f"hidden/{depth}"])
-        return linear(self._activate(x), w[OUTPUT])
+        return self._activate(x)
 
 
 class PolicyNetwork(Network):
@@ -65,11 +69,17 @@ class PolicyNetwork(Network):
     def __init__(self, role: Role, architecture: Architecture, extra: Layers | None = None) -> None:
         super().__init__(role, architecture)
         self.encode = Encoder(role, architecture)
-        trunk = self._trunk(self.encode.outputs, {"action": role.actions.width})
+        self.options = options = EntityOptions.of(role, architecture)
+        outputs: Labels = options.outputs if options else {"action": role.actions.width}
+        trunk = self._trunk(self.encode.outputs, outputs)
+        trunk |= options.layers(self.hiddens[-1]) if options else {}
         if self.shared and architecture.agent_bias:
             trunk[AGENT_BIAS] = Layer(trunk[IDENTITY].inputs, trunk[OUTPUT].outputs, gain=0)
         self.layers = self.encode.layers | trunk | (extra or {})
 
     def __call__(self, w: Weights, features: Features) -> Tensor:
-        x = self._finish(w, self._identify(w, linear(self.encode(w, features), w["hidden/0"])))
-        return x + w[AGENT_BIAS][0].transpose(0, 1) if AGENT_BIAS in w else x
+        x = self._identify(w, linear(self.encode(w, features), w["hidden/0"]))
+        output = linear(hidden := self._last_hidden(w, x), w[OUTPUT])
+        if AGENT_BIAS in w:
+            output = output + w[AGENT_BIAS][0].transpose(0, 1)
+        return self.options.scores(w, features, hidden, output) if self.options else output

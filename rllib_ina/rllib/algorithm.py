@@ -1,8 +1,8 @@
 """The Algorithm that every update rule shares: sample, learn, report."""
 
-import json
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,15 +15,19 @@ from rllib_ina import format1
 from rllib_ina.compat.ray import cpus_for_good, local_learner, on_learners, set_up, start_ray
 from rllib_ina.data.rollout import Rollout
 from rllib_ina.errors import InputError, nearest
+from rllib_ina.guard.judge import Judge
+from rllib_ina.inference.files import fits_json
 from rllib_ina.inference.trained import TrainedTeam, load_team, playing_policies
 from rllib_ina.rllib.checkpoints import Checkpointed, Location
 from rllib_ina.rllib.growth import State
+from rllib_ina.rllib.learner import Learning
+from rllib_ina.rllib.matches import clock_of, episode_limit, match_seeds, play_match
 from rllib_ina.rllib.modules import AgentModule, Weights
 from rllib_ina.rllib.runner import Request
 from rllib_ina.rllib.runner_group import RunnerGroup
 from rllib_ina.rllib.scoreboard import Scoreboard, team_results
 from rllib_ina.rllib.weights import source_network
-from rllib_ina.spec.stages import stages_reached, whole
+from rllib_ina.spec.sizes import whole
 from rllib_ina.spec.team import AgentId, Team
 from rllib_ina.waiting import waiting
 
@@ -33,6 +37,7 @@ TRAINED = ("learners", "__all_modules__", "num_env_steps_trained_lifetime")
 
 class TeamAlgorithm(Checkpointed):
     _board: Scoreboard
+    _judge = Judge()
 
     def setup(self, config: Any) -> None:
         if config.num_env_runners or config.num_learners or config.evaluation_num_env_runners:
@@ -59,15 +64,18 @@ class TeamAlgorithm(Checkpointed):
     def training_step(self) -> None:
         """Many rounds of sampling and learning, since a call of this costs RLlib milliseconds."""
         config, board, runners = self.config, self._board, self.env_runner_group
-        start, weights = board.env_steps, self._weights()
+        start, learning = board.env_steps, self._learners(lambda learner: learner.learning())[0]
         rollouts: list[Rollout] = []  # those that the learners do not have yet
         try:
+            learning = self._guard(learning)  # in case a match was interrupted
             while board.env_steps - start < max(1, config.min_sample_timesteps_per_iteration):
-                exploration = self._rule.exploration(board.env_steps, board.episodes)
-                request = Request(weights, exploration, board.env_steps)
+                exploration = self._rule.exploration(
+                    learning.progress.for_schedules, board.episodes
+                )
+                request = Request(learning.weights, exploration, board.env_steps)
                 if runners.num_healthy_remote_workers():  # they sample while the learners learn
                     runners.start_sampling(request)
-                    weights = self._learn(rollouts)
+                    learning = self._learn(rollouts)
                     try:
                         runners.finish_sampling(rollouts, config.sample_timeout_s)
                     finally:
@@ -75,10 +83,12 @@ class TeamAlgorithm(Checkpointed):
                 else:  # also while every remote runner is down
                     rollouts.append(self.env_runner.collect(request))
                     self._record(rollouts[-1:])
-                    weights = self._learn(rollouts)
+                    learning = self._learn(rollouts)
+                learning = self._guard(learning)
         finally:
             if rollouts:
                 self._learners(lambda learner: learner.store(rollouts))
+            self.env_runner.module.set_weights(self._weights())  # `get_module` plays these
         self._count(SAMPLED, board.env_steps)
         self._count(TRAINED, self._learners(lambda learner: learner.trained_steps())[0])
         self.metrics.aggregate(self._send_weights(self._weights()), key="env_runners")
@@ -96,6 +106,7 @@ class TeamAlgorithm(Checkpointed):
             "learners": learners,
             "num_env_steps_sampled_lifetime": board.env_steps,
         }
+        ours["team"] |= {"info": board.recent.mean_info(), "judging_steps": self._judge.steps}
         return deep_update(result, ours, new_keys_allowed=True)
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
@@ -133,6 +144,7 @@ class TeamAlgorithm(Checkpointed):
         for name, state in modules.items():
             source_network(self._rule, self.env_runner.module[name].policy.role, name, state)
         self._learners(lambda learner: learner.set_state({"rl_module": modules}))
+        self._judge = self._judge.for_another_team()
         self._send_weights()
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -165,7 +177,26 @@ class TeamAlgorithm(Checkpointed):
         for rollout in rollouts:
             self._board.record(self.team, rollout, self.config.metrics_num_episodes_for_smoothing)
 
-    def _learn(self, rollouts: list[Rollout]) -> Weights:
+    def _guard(self, learning: Learning) -> Learning:
+        """Hold a match between the learner and the team that plays, if one is due."""
+        share = self._rule.settings.judging_share
+        if not learning.is_challenger:
+            return learning
+        clock = clock_of(self._board, learning.progress, self.config)
+        if not self._judge.is_due(clock, share):
+            return learning
+        teams = self._weights(), learning.weights
+        play = partial(
+            play_match, self.env_runner_group, teams, episode_limit(self._board, self.config)
+        )
+        seeds = match_seeds(self.config, clock.now)
+        self._judge, verdict = self._judge.hold_match(
+            play, self.team.positions, clock, share, seeds
+        )
+        self._board.env_steps += verdict.steps
+        return self._learners(lambda learner: learner.follow(verdict))[0]
+
+    def _learn(self, rollouts: list[Rollout]) -> Learning:
         """Hand `rollouts` over, which leaves the list empty."""
         given, rollouts[:] = rollouts[:], []
         return self._learners(lambda learner: learner.update(given))[0]
@@ -174,6 +205,7 @@ class TeamAlgorithm(Checkpointed):
         return on_learners(self.learner_group, function)
 
     def _weights(self) -> Weights:
+        """Those of the team that plays."""
         return self._learners(lambda learner: learner.module.get_weights())[0]
 
     def _count(self, key: tuple[str, ...], total: int) -> None:
@@ -208,7 +240,7 @@ class TeamAlgorithm(Checkpointed):
             "size_key": config.size_key,
             "newcomers": [self.team.agents.index(agent) for agent in self._board.newcomers],
         }
-        return {key: value for key, value in origin.items() if _fits_json(value)}
+        return {key: value for key, value in origin.items() if fits_json(value)}
 
     # The hooks of growth and checkpoints
 
@@ -234,6 +266,7 @@ class TeamAlgorithm(Checkpointed):
             "learner": learner,
             "runner": self.env_runner.get_state("episodes"),
             "board": self._board.get_state(),
+            "judge": vars(self._judge),
             "iteration": self.training_iteration,
         }
 
@@ -281,6 +314,7 @@ class TeamAlgorithm(Checkpointed):
         self._learners(lambda learner: learner.set_state(learned))
         self.env_runner.set_state(state["runner"])
         self._board, self._iteration = Scoreboard.from_state(state["board"]), state["iteration"]
+        self._judge = Judge(**state["judge"])
         self._count(SAMPLED, self._board.env_steps)
         self._send_weights()
 
@@ -288,10 +322,13 @@ class TeamAlgorithm(Checkpointed):
         trainer, returns = state["learner"]["trainer"], self._board.by_agent()
         self._learners(lambda learner: learner.inherit(trainer, old, returns))
         self._board = self._board.for_team(self.team.agents)
-        ends = [stage.at_env_steps or 0 for stage in self._stages if stage.size != self.team.size]
+        self._judge = self._judge.for_another_team()
+        self._send_weights()
+
+    def _plan_scheduled_stage(self) -> None:
+        ends = [stage.at_env_steps or 0 for stage in self._stages[self._stages_done :]]
         if left := [end - self._board.env_steps for end in ends if end > self._board.env_steps]:
             self.plan_stage(left[0])
-        self._send_weights()
 
     def _start_from(self, export: Path) -> None:
         """The policies are the export's, and all else starts afresh."""
@@ -303,12 +340,14 @@ class TeamAlgorithm(Checkpointed):
         def load(before: State) -> None:
             self._learners(lambda learner: learner.start_from(trained))
             self._board = Scoreboard.blank(self.team.agents, env_steps=trained.env_steps)
+            self._judge = Judge()
             self._count(SAMPLED, trained.env_steps)
             self._send_weights()
 
         self._become(config or self.config.copy(copy_frozen=False), load)
         self._schedule_paused, self._due = False, None
-        self._stages_done = stages_reached(self._stages, self.team.size, self.config._first_size)
+        self._stages_done = self.config.stages_reached()
+        self._plan_scheduled_stage()
 
     def _save_team(self, folder: Path) -> None:
         self.trained_team().save(folder)
@@ -325,11 +364,3 @@ def _check_cpus(config: Any) -> None:
             f"{runners} runners and {config.num_learners} learners need {needed:g} cores, and "
             f"this machine has {cpus:g}. Ask for fewer, or lower num_cpus_per_env_runner."
         )
-
-
-def _fits_json(value: Any) -> bool:
-    try:
-        json.dumps(value, allow_nan=False)
-    except TypeError, ValueError:
-        return False
-    return True

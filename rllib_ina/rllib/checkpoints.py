@@ -21,10 +21,11 @@ from rllib_ina.env.check import try_team
 from rllib_ina.errors import InputError
 from rllib_ina.inference import files
 from rllib_ina.rllib.growth import Growing, State, factory_of
-from rllib_ina.spec.stages import stages_reached
+from rllib_ina.spec.stages import Stage
 from rllib_ina.spec.team import Team
 
 STATE = "algorithm_state.pkl"
+AS_READ: Any = {"ordered": False, "first_option": None}  # the saved networks decide these
 Location = str | PathLike
 
 
@@ -63,6 +64,7 @@ class Checkpointed(Growing):
             "schedule": [tuple(stage) for stage in self._stages],
             "stages_done": self._stages_done,
             "due": self._due,
+            "changed": self.config._changed,
             "snapshot": self._snapshot(),
         }
         recipe = {"class": type(self), "ctor_args_and_kwargs": self.get_ctor_args_and_kwargs()}
@@ -93,11 +95,13 @@ class Checkpointed(Growing):
                 state = format1.upgrade_checkpoint(state)
             saved, snapshot = Team.from_json(state["team"]), state["snapshot"]
             changes = self._check_snapshot(snapshot, path) or {}
+        if (changed := state.get("changed", {})) != self.config._changed:
+            changes |= self.config.with_changes(changed)
         self._become(self._config_like(saved, path, **changes), lambda _: self._load(snapshot))
         self._schedule_paused, self._stages_done = False, state["stages_done"]
         self._due = state["due"]
-        if state["schedule"] != [tuple(stage) for stage in self._stages]:
-            self._stages_done = stages_reached(self._stages, saved.size, self.config._first_size)
+        if [Stage(*stage) for stage in state["schedule"]] != self._stages:
+            self._stages_done = self.config.stages_reached()
 
     @classmethod
     def from_checkpoint(cls, path: Location | Checkpoint, filesystem: Any = None) -> Any:
@@ -116,8 +120,9 @@ class Checkpointed(Growing):
 
     def _config_like(self, saved: Team, path: Location, **changes: Any) -> Any:
         """The config for the saved team, or None if this algorithm has that one."""
-        same_size = saved.size == self.team.size
-        team = self.team if same_size else try_team(factory_of(self.config), saved.size)
+        factory = factory_of(self.config, changes.get("env_config"))
+        is_same = saved.size == self.team.size and "env_config" not in changes
+        team = self.team if is_same else try_team(factory, saved.size)
         own_layout = self.config.layout is not None  # otherwise the saved one holds
         if (theirs := _outline(saved, own_layout)) != (ours := _outline(team, own_layout)):
             raise InputError(
@@ -143,7 +148,7 @@ def _outline(team: Team, blocks: bool) -> dict[str, Any]:
     return {
         role.name: (
             sorted(role.agents, key=repr),
-            [replace(block, name="", per_size=0) for block in role.blocks]
+            [replace(b, name="", per_size=(), **AS_READ) for b in role.blocks]
             if blocks
             else role.width,
             role.actions.choices or role.action_space,

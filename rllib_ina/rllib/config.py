@@ -1,6 +1,5 @@
 """The AlgorithmConfig that every algorithm shares. An algorithm adds its settings and defaults."""
 
-import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
@@ -13,6 +12,7 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.from_config import NotProvided
 from ray.util import log_once
 
+from rllib_ina.env.factory import SizeKey
 from rllib_ina.env.state import with_state
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.rllib import validation
@@ -23,6 +23,7 @@ from rllib_ina.rllib.runner import TeamEnvRunner
 from rllib_ina.rules.rule import Rule
 from rllib_ina.spec.layout import Layout
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS
+from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.stages import Stage
 from rllib_ina.spec.team import AgentId, Team
 
@@ -68,8 +69,8 @@ class TeamConfig(GrowingConfig):
     def team(
         self,
         *,
-        size: int | None = NotProvided,
-        size_key: str | Callable[[int], Mapping[str, Any]] | None = NotProvided,
+        size: Size | None = NotProvided,
+        size_key: SizeKey | None = NotProvided,
         layout: Layout | Mapping[str, Layout] | None = NotProvided,
         roles: Callable[[AgentId], Any] | None = NotProvided,
         state_layout: Layout | None = NotProvided,
@@ -182,8 +183,7 @@ class TeamConfig(GrowingConfig):
         whole = isinstance(self.evaluation_config, AlgorithmConfig)
         if whole and config.team_size in (None, self._first_size):
             config.team_size = self.team_size
-        key = factory_of(self).key
-        if (size := config.env_config.get(key)) and size != self.env_config.get(key):
+        if (size := factory_of(config).given_size) and size != factory_of(self).given_size:
             config.team_size = size
         return config
 
@@ -201,7 +201,7 @@ class TeamConfig(GrowingConfig):
         validation.check_teams(self, teams)
 
     def get_multi_rl_module_spec(self, **kwargs: Any) -> MultiRLModuleSpec:
-        model_config = {"exploration": self.rule().exploration(math.inf, math.inf)}
+        model_config = {"exploration": self.rule().last_exploration}
         team, ids = self._team, self.module_ids()
         specs = {
             ids[agent]: RLModuleSpec(

@@ -19,7 +19,9 @@ from rllib_ina import format1
 from rllib_ina.compat.ray import is_tune_trial, registered_creator
 from rllib_ina.env.check import check_own_size, check_resize, check_sizes, try_team
 from rllib_ina.env.factory import EnvFactory
-from rllib_ina.spec.stages import Stage, read_schedule, read_size, stages_reached, whole
+from rllib_ina.errors import InputError
+from rllib_ina.spec.sizes import Size, label, read_size, shifted, whole
+from rllib_ina.spec.stages import Stage, read_changes, read_schedule, stages_reached
 from rllib_ina.spec.team import AgentId, Team
 from rllib_ina.waiting import uninterrupted
 
@@ -29,24 +31,37 @@ State = dict[str, Any]
 class GrowingConfig(AlgorithmConfig):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)
-        self.team_size: int | None = None
+        self.team_size: Size | None = None
         self.size_key: Any = None
         self.layout: Any = None
         self.roles: Any = None
         self.growth_schedule: Any = []
-        self._first_size = 0  # the size at which the schedule starts
+        self._first_size: Size = 0  # the size at which the schedule starts
         self._team: Any = None  # read from the environment when the algorithm is built
-        self._fitted_size: int | None = None  # of the team that it was last built for
+        self._fitted_size: Size | None = None  # of the team that it was last built for
+        self._changed: State = {}  # the entries of env_config that stages have set
+        self._unchanged: State = {}  # those of them that it had before, as they were
+
+    def with_changes(self, changed: State) -> State:
+        """Its attributes once stages have set just these entries of `env_config`."""
+        first = {k: x for k, x in self.env_config.items() if k not in self._changed}
+        first |= self._unchanged
+        unchanged = {key: first[key] for key in changed if key in first}
+        return {"env_config": first | changed, "_changed": changed, "_unchanged": unchanged}
+
+    def stages_reached(self) -> int:
+        stages = read_schedule(self.growth_schedule)
+        return stages_reached(stages, self._team.size, self._first_size, self._changed)
 
     def get_saved_state(self) -> State:
         """The state, less all that building reads from the environment."""
         return self.get_state() | {"_team": None}
 
 
-def factory_of(config: Any) -> EnvFactory:
+def factory_of(config: Any, env_config: State | None = None) -> EnvFactory:
     return EnvFactory(
         config.env,
-        dict(config.env_config),
+        dict(config.env_config if env_config is None else env_config),
         config.size_key,
         config.layout,
         config.roles,
@@ -85,21 +100,38 @@ class Growing(Algorithm):
         return list(self.team.agents)
 
     def add_agents(self, count: int = 1) -> None:
-        self.resize(self.team.size + whole(count, "The number of agents to add"))
+        """Where a size has several numbers, this changes the first."""
+        self.resize(shifted(self.team.size, whole(count, "The number of agents to add")))
 
     def remove_agents(self, count: int = 1) -> None:
-        self.resize(self.team.size - whole(count, "The number of agents to remove"))
+        self.resize(shifted(self.team.size, -whole(count, "The number of agents to remove")))
 
-    def resize(self, size: int) -> None:
-        """Change the team's size between two calls of `train()`. A failure changes nothing."""
-        factory, old = factory_of(self.config), self.team
-        if self.config.team_size is None:
-            check_own_size(factory, old)
-        team = try_team(factory, read_size(size))
+    def resize(self, size: Size | None = None, env_config: State | None = None) -> None:
+        """Change the team's size, or entries of `env_config`, between two calls of `train()`.
+
+        A failure changes nothing.
+        """
+        old = self.team.size
+        if not env_config and read_size(size) == old:
+            raise InputError(f"The team already has size {label(old)}.")
+        self.begin_stage(size, env_config)
+        ahead, changes = self._stages[self._stages_done :], read_changes(env_config)
+        self._stages_done += stages_reached(ahead, self.team.size, old, changes)
+        self._schedule_paused = False
+        self._plan_scheduled_stage()
+
+    def begin_stage(self, size: Size | None, env_config: State | None) -> None:
+        """`resize`, without regard to the schedule. The size may stay as it is."""
+        config, old, changes = self.config, self.team, read_changes(env_config)
+        size = config.team_size if size is None else read_size(size)
+        if config.team_size is None and size is not None:
+            check_own_size(factory_of(config), old)
+        factory = factory_of(config).changed(changes)
+        team = try_team(factory, size)
         check_resize(factory, old, team)
-        self._become(self._config_for(team), lambda before: self._inherit(before, old))
+        settings = config.with_changes(config._changed | changes) if changes else {}
+        self._become(self._config_for(team, **settings), lambda before: self._inherit(before, old))
         self._due = None
-        self._pass_reached_stages(old.size)
 
     def train(self) -> dict[str, Any]:
         self._enter_due_stages()
@@ -118,24 +150,24 @@ class Growing(Algorithm):
     def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
         config = self._as_config(config).copy(copy_frozen=False)
         config.validate()
-        factory, sizes = factory_of(config), [stage.size for stage in _stages_of(config)]
+        factory, stages = factory_of(config), _stages_of(config)
         self._is_new = config._fitted_size is None  # its config was never built or saved
         if not self._is_new and config._fitted_size == config.team_size:
-            sizes = []  # a built algorithm's config, whose schedule may be under way
-        teams = check_sizes(factory, config.team_size, sizes)
+            stages = []  # a built algorithm's config, whose schedule may be under way
+        sizes, changes = [x.size for x in stages], [x.env_config for x in stages]
+        teams = check_sizes(factory, config.team_size, sizes, changes=changes)
         self._check_teams(config, teams)
         classes = [c for c in force_list(config.callbacks_class) if c is not GrowthCallback]
         config.callbacks([*classes, GrowthCallback])
         self._fit(config, teams[0])
         config._fitted_size = teams[0].size
-        if sizes or not config._first_size:
+        if stages or not config._first_size:
             config._first_size = teams[0].size
         else:
-            self._stages_done = stages_reached(
-                _stages_of(config), teams[0].size, config._first_size
-            )
+            self._stages_done = config.stages_reached()
         with self._without_greeting(config):
             super().__init__(config, *args, **kwargs)
+        self._plan_scheduled_stage()
         greeting = self.config.callbacks_on_algorithm_init  # the algorithm is whole only now
         arguments = {"algorithm": self, "metrics_logger": self.metrics}
         make_callback("on_algorithm_init", self.callbacks, greeting, kwargs=arguments)
@@ -175,23 +207,17 @@ class Growing(Algorithm):
             if not stage.is_due(env_steps, recent_return):
                 return
             try:
-                if stage.size != self.team.size:
-                    self.resize(stage.size)
-                else:
-                    self._stages_done += 1
+                self.begin_stage(stage.size, read_changes(stage.env_config))
             except Exception as error:
                 self._schedule_paused = True
                 error.add_note(
-                    f"The team is still of size {self.team.size}, and can train and save. Its "
-                    "schedule is paused until resize() succeeds or a checkpoint is restored."
+                    f"The team is still of size {label(self.team.size)}, and can train and save. "
+                    "Its schedule is paused until resize() succeeds or a checkpoint is restored."
                 )
                 raise
+            self._stages_done += 1
+            self._plan_scheduled_stage()
             recent_return = float("nan")  # it was the old team's
-
-    def _pass_reached_stages(self, old_size: int) -> None:
-        ahead = self._stages[self._stages_done :]
-        self._stages_done += stages_reached(ahead, self.team.size, old_size)
-        self._schedule_paused = False
 
     def _as_config(self, config: Any) -> AlgorithmConfig:
         """RLlib builds from a config, from its saved state, or from Tune's dict."""
@@ -242,6 +268,9 @@ class Growing(Algorithm):
         """A snapshot that `_load` and `_inherit` take. It need not be fit to save."""
         return self._snapshot()
 
+    def _plan_scheduled_stage(self) -> None:
+        """A stage has begun, and `_stages_done` says which comes next."""
+
     def _check_teams(self, config: AlgorithmConfig, teams: list[Team]) -> None:
         """Raise `InputError` if the algorithm cannot train these teams, one after another."""
 
@@ -259,7 +288,7 @@ class Growing(Algorithm):
 
     @abstractmethod
     def _inherit(self, state: State, old: Team) -> None:
-        """The same from the snapshot of the team `old`, which has another size."""
+        """The same from the snapshot of the team `old`, of the stage before."""
 
 
 def _stages_of(config: AlgorithmConfig) -> list[Stage]:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
@@ -13,15 +14,28 @@ from torch import Tensor
 from rllib_ina.compat.torch import mean_over_processes, torch_threads
 from rllib_ina.data.buffer import Buffer
 from rllib_ina.data.rollout import Rollout
+from rllib_ina.guard.judge import Verdict
 from rllib_ina.inference.trained import TrainedTeam
 from rllib_ina.rllib.modules import Weights
 from rllib_ina.rllib.weights import policy_arrays, source_network
+from rllib_ina.rules.rule import Progress
 from rllib_ina.spec.team import AgentId, Team
 from rllib_ina.train.trainer import Trainer
 
 
+class Learning(NamedTuple):
+    """The side of a team that learns, as the driver needs it."""
+
+    weights: Weights
+    progress: Progress
+    is_challenger: bool  # another team plays, and this one has learned since the growth
+
+
 class TeamLearner(TorchLearner):
-    """Every learner holds all transitions and draws its own batches. Gradients are averaged."""
+    """Every learner holds all transitions and draws its own batches. Gradients are averaged.
+
+    Its modules are those of the team that plays.
+    """
 
     def build(self) -> None:
         config = self.config
@@ -38,7 +52,7 @@ class TeamLearner(TorchLearner):
             backend=backend if compiles else None,
             reduce=reduce if config.num_learners > 1 else None,
         )
-        self.module.bind(config._team, self.trainer.policies)
+        self._bind()
 
     def configure_optimizers(self) -> None:
         """Adam is part of the core's update."""
@@ -57,13 +71,24 @@ class TeamLearner(TorchLearner):
             for rollout in rollouts:
                 self.trainer.store(rollout)
 
-    def update(self, rollouts: list[Rollout]) -> Weights:
-        """Store the rollouts, make the updates that are owed, and return the weights."""
+    def update(self, rollouts: list[Rollout]) -> Learning:
+        """Store the rollouts, and make the updates that are owed."""
         self.store(rollouts)
         with self._threads():
             self.trainer.learn()
         self._weights_seq_no += 1
-        return self.module.get_weights()
+        return self.learning()
+
+    def follow(self, verdict: Verdict) -> Learning:
+        self.trainer.follow(verdict)
+        self._weights_seq_no += 1
+        return self.learning()
+
+    def learning(self) -> Learning:
+        trainer = self.trainer
+        weights = [policy.arrays() for policy in trainer.policies]
+        is_challenger = trainer.transfer.guarded and not trainer.warming_up
+        return Learning(weights, replace(trainer.progress), is_challenger)
 
     def trained_steps(self) -> int:
         """The steps in all the learners' batches so far."""
@@ -110,6 +135,7 @@ class TeamLearner(TorchLearner):
     def set_state(self, state: dict[str, Any]) -> None:
         if "trainer" in state:
             self.trainer.set_state(state["trainer"])
+            self._bind()
         else:
             self._set_modules(state.get("rl_module", {}))
         if isinstance(buffer := state.get("buffer"), Buffer):
@@ -122,6 +148,7 @@ class TeamLearner(TorchLearner):
         before = Trainer(self.config.rule(old), device=self.trainer.device, seed=self.trainer.seed)
         before.set_state(state)
         self.trainer.inherit(before, returns)
+        self._bind()
 
     def start_from(self, trained: TrainedTeam) -> None:
         """Take on an exported team, whose roles and agents are this one's."""
@@ -132,6 +159,10 @@ class TeamLearner(TorchLearner):
                 own = {name: x[row : row + 1] for name, x in arrays.items()}
                 self.trainer.adopt(role, row, policy.network, own)
         self.trainer.transfer.teach_itself()
+        self._bind()
+
+    def _bind(self) -> None:
+        self.module.bind(self.config._team, self.trainer.playing)
 
     def _set_modules(self, states: Mapping[str, Any]) -> None:
         """Every state is checked before any is taken on."""
@@ -139,7 +170,7 @@ class TeamLearner(TorchLearner):
         for name, state in states.items():
             module = self.module[name]
             source = source_network(trainer.rule, module.policy.role, name, state)
-            role = trainer.policies.index(module.policy)
+            role = trainer.playing.index(module.policy)
             checked.append((role, module.row, source, policy_arrays(state)))
         for arguments in checked:
             trainer.adopt(*arguments)

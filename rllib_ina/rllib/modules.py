@@ -11,8 +11,8 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.util import log_once
 
-from rllib_ina.inference.policy import Policy
 from rllib_ina.nn.distributions import Exploration
+from rllib_ina.nn.policy import Policy
 from rllib_ina.rllib.weights import OBS_UNITS, module_state, policy_arrays
 from rllib_ina.spec.team import AgentId, Arrays, Team
 

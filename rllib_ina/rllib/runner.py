@@ -1,6 +1,5 @@
 """RLlib's EnvRunner around a `Sampler`."""
 
-import math
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -24,9 +23,9 @@ from rllib_ina.env.sampler import Sampler, episode_seeds
 from rllib_ina.env.score import team_and_play
 from rllib_ina.errors import InputError
 from rllib_ina.inference.compiled import CompiledPolicies
-from rllib_ina.inference.policy import act_together
 from rllib_ina.inference.trained import TrainedTeam, playing_policies
 from rllib_ina.nn.distributions import Exploration
+from rllib_ina.nn.policy import act_mixed, act_together
 from rllib_ina.rllib.episodes import EpisodeListener
 from rllib_ina.rllib.growth import factory_of
 from rllib_ina.rllib.modules import Weights
@@ -34,7 +33,7 @@ from rllib_ina.rllib.scoreboard import episode_values
 from rllib_ina.spec.team import Team
 from rllib_ina.train.trainer import make_policies
 
-TRAINING, EVALUATION = "training", "evaluation"
+TRAINING, EVALUATION, MATCHES = "training", "evaluation", "matches"
 
 
 class Request(NamedTuple):
@@ -72,7 +71,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         self._samplers: dict[str, Sampler] = {}  # evaluation never disturbs training's episodes
         self._listeners: dict[str, EpisodeListener] = {}
         self._compiled: CompiledPolicies | None = None
-        self._exploration = rule.exploration(math.inf, math.inf)
+        self._exploration = rule.last_exploration
         self._rollout_length = config.rollout_length()
         self._resume: dict[str, Any] | None = None  # training's episodes, until they are replayed
 
@@ -95,6 +94,27 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         except BaseException as error:
             self._samplers.pop(TRAINING, None)  # its envs are in an unknown state
             self._resume = start if isinstance(error, KeyboardInterrupt) else None
+            raise
+
+    def play_match(
+        self,
+        teams: tuple[Weights, Weights],
+        second: np.ndarray,
+        seeds: np.ndarray,
+        max_steps: int,
+        budget: int,
+    ) -> Episodes:
+        """Score a team in which the agents in the mask `second` have the second of `teams`."""
+        config, team = self.config, replace(self.team, state=None)
+        architecture = config.settings().architecture
+        first, other = (playing_policies(team, architecture, weights) for weights in teams)
+        play = partial(act_mixed, first, other, [second[positions] for positions in team.positions])
+        sampler = self._sampler(MATCHES, config, team, config.num_envs_per_env_runner)
+        try:
+            with torch_threads(max(1, int(config.num_cpus_per_env_runner))):
+                return sampler.score(play, seeds, max_steps, budget)
+        except BaseException:
+            del self._samplers[MATCHES]
             raise
 
     def sample(
@@ -192,7 +212,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             factory, index = factory_of(config), self.worker_index or 0
             seed = config.seed if config.seed is not None else config._entropy
             entropy = [seed, index, self.num_env_steps_sampled_lifetime, purpose == TRAINING]
-            if EpisodeListener.is_needed(self):
+            if purpose != MATCHES and EpisodeListener.is_needed(self):
                 self._listeners[purpose] = EpisodeListener(self, config.module_ids(team))
             self._samplers[purpose] = sampler = Sampler(
                 factory,
@@ -203,8 +223,9 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
                 listener=self._listeners.get(purpose),
                 worker_index=index,
             )
-            self.env = sampler.env
-            kwargs = {"env_runner": self, "metrics_logger": self.metrics, "env": self.env}
+            if purpose != MATCHES:
+                self.env = sampler.env
+            kwargs = {"env_runner": self, "metrics_logger": self.metrics, "env": sampler.env}
             make_callback(
                 "on_environment_created",
                 self.callbacks,
@@ -257,9 +278,13 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             with_throughput=True,
         )
         capped = (("capped_share",), episodes.capped.astype(float), "mean")
+        infos = [
+            (("info", k), np.array([x]), "mean") for info in episodes.infos for k, x in info.items()
+        ]
         for key, values, reduce in (
             *episode_values(episodes, self.config.module_ids(team)),
             capped,
+            *infos,
         ):
             for value in values.tolist():
                 log(key, value, reduce=reduce)

@@ -70,6 +70,15 @@ class RunnerGroup(LightRunnerGroup):
             )
         return local + _checked(remote)
 
+    def map(self, functions: list[Callable], runners: list[int]) -> list[Any]:
+        """Run one function on each of these remote runners. One that dies gives no result."""
+        by_runner = dict(zip(runners, functions, strict=True))
+        return self.foreach_env_runner(
+            lambda runner: by_runner[runner.worker_index](runner),
+            local_env_runner=False,
+            remote_worker_ids=runners,
+        )
+
     def foreach_env_runner_async_fetch_ready(self, func: Any, **options: Any) -> Any:
         results = super().foreach_env_runner_async_fetch_ready(partial(_catching, func), **options)
         return _checked(results)

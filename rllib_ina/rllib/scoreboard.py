@@ -8,6 +8,7 @@ import numpy as np
 
 from rllib_ina.data.episodes import Episodes, mean
 from rllib_ina.data.rollout import Rollout
+from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.team import AgentId, Team
 
 Key = tuple[str, ...]
@@ -102,7 +103,11 @@ class Scoreboard:
 
 
 def team_results(
-    size: int, agents: Sequence[AgentId], newcomers: Sequence[AgentId], returns: dict, settled: bool
+    size: Size,
+    agents: Sequence[AgentId],
+    newcomers: Sequence[AgentId],
+    returns: dict,
+    settled: bool,
 ) -> dict[str, Any]:
     """`result["team"]`. A return is settled once this team has filled the window of episodes."""
     per_agent = mean(list(returns.values()))

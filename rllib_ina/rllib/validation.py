@@ -10,7 +10,8 @@ from ray.rllib.algorithms import AlgorithmConfig
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.limits import MAX_SEED
 from rllib_ina.spec.ranges import FLAG, POSITIVE, count, number, optional
-from rllib_ina.spec.stages import read_schedule, read_size
+from rllib_ina.spec.sizes import read_size
+from rllib_ina.spec.stages import read_schedule
 from rllib_ina.spec.team import Team
 from rllib_ina.train.memory import check_memory
 
@@ -21,6 +22,7 @@ HONOURED = {
     # Ours, beside each rule's settings
     *("team_size", "size_key", "layout", "state_layout", "roles", "growth_schedule"),
     *("eval_max_episode_steps", "_team", "_first_size", "_fitted_size", "_entropy"),
+    *("_changed", "_unchanged"),
     # What is built, and how it is run
     *("algo_class", "_is_frozen", "env", "env_config", "seed", "explore", "policies_to_train"),
     *("_train_batch_size_per_learner", "_model_config", "_learner_class", "learner_config_dict"),

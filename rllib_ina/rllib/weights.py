@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from rllib_ina.errors import InputError
-from rllib_ina.inference.policy import Policy
+from rllib_ina.inference.resizing import with_blocks
 from rllib_ina.nn.networks import Network
+from rllib_ina.nn.policy import Policy
 from rllib_ina.nn.stack import row_width
 from rllib_ina.rules.rule import Rule
 from rllib_ina.spec.team import Arrays, Role
@@ -43,7 +44,7 @@ def source_network(rule: Rule, role: Role, module: str, state: Any) -> Network:
         for b, width in zip(role.blocks, widths, strict=False)
     )
     agents = (*role.agents, *(("unseen", n) for n in range(count)))[:count]
-    network = rule.policy_network(replace(role, agents=agents, blocks=blocks))
+    network = rule.policy_network(with_blocks(replace(role, agents=agents), blocks))
     expected = dict.fromkeys(("online", "average"), (1, row_width(network.layers)))
     expected["obs_units"] = (1, 2, network.role.width)  # type: ignore[assignment]
     if len(widths) != len(role.blocks) or any(arrays[k].shape != x for k, x in expected.items()):

@@ -15,13 +15,15 @@ from rllib_ina.nn.model import Model, Models
 from rllib_ina.nn.networks import PolicyNetwork
 from rllib_ina.nn.stack import Layer, units
 from rllib_ina.rules.off_policy import OffPolicyRule, ReplaySettings, n_step_target
-from rllib_ina.rules.rule import Batch, Loss
-from rllib_ina.spec.ranges import FLAG, RATE, number, one_of, scheduled
+from rllib_ina.rules.rule import Batch, Loss, Progress
+from rllib_ina.spec.ranges import FLAG, RATE, number, one_of, optional, scheduled
 from rllib_ina.spec.settings import Scheduled, setting, value_at
 from rllib_ina.spec.team import Role
 
 COUPLING = "coupling"  # how much of its teammates' advantage shows in an agent's own reward
 COOPERATIVE = 0.25  # above this coupling, agents with a common reward sum their values
+FIRST_EPSILON, GROWN_EPSILON, LAST_EPSILON = 1.0, 0.3, 0.05
+EPSILON_STEPS = 30_000  # over which it falls, unless half the stage is less
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,10 @@ class DQNSettings(ReplaySettings):
     training_intensity: float = 6.4
 
     lr: Scheduled = setting(2e-3, RATE, "The learning rate.")
-    epsilon: Scheduled = setting(
-        ((0, 1.0), (30_000, 0.05)), scheduled(number(0, 1)), "The chance of a random action."
+    epsilon: Any = setting(
+        "auto",
+        optional(scheduled(number(0, 1)), "auto"),
+        "The chance of a random action. Auto falls early in each stage.",
     )
     epsilon_unit: str = setting(
         "env_steps", one_of("env_steps", "episodes"), "What the schedule of epsilon counts."
@@ -55,6 +59,8 @@ class DQNSettings(ReplaySettings):
 
     def check(self) -> None:
         super().check()
+        if (self.epsilon, self.epsilon_unit) == ("auto", "episodes"):
+            raise InputError('epsilon_unit="episodes" needs a schedule of your own in epsilon.')
         self.check_advice(self.lr, DQNRule.HORIZON.gamma if self.gamma is None else self.gamma)
 
 
@@ -75,9 +81,13 @@ class DQNRule(OffPolicyRule):
     def distribution(self, role: Role) -> Distribution:
         return EpsilonSoftmax(role.actions, self.settings.temperature)
 
-    def exploration(self, env_steps: float, episodes: float) -> float:
+    def exploration(self, progress: Progress, episodes: int) -> float:
+        if self.settings.epsilon == "auto":
+            first = GROWN_EPSILON if progress.has_inherited else FIRST_EPSILON
+            steps = min(EPSILON_STEPS, progress.stage_length / 2 or EPSILON_STEPS)
+            return value_at([(0, first), (steps, LAST_EPSILON)], progress.stage_steps)
         by_episodes = self.settings.epsilon_unit == "episodes"
-        return value_at(self.settings.epsilon, episodes if by_episodes else env_steps)
+        return value_at(self.settings.epsilon, episodes if by_episodes else progress.env_steps)
 
     def policy_network(self, role: Role) -> PolicyNetwork:
         extra = {COUPLING: Layer({}, units(1), gain=0)}
@@ -85,8 +95,8 @@ class DQNRule(OffPolicyRule):
             role, self.settings, extra if self.settings.team_values == "auto" else {}
         )
 
-    def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
-        return {"policy": value_at(self.settings.lr, env_steps)}
+    def learning_rates(self, progress: Progress, updates: Tensor) -> dict[str, Any]:
+        return {"policy": value_at(self.settings.lr, progress.env_steps)}
 
     def losses(self, models: Models, batches: list[Batch]) -> Iterator[Loss]:
         for r, batch in enumerate(batches):

@@ -16,22 +16,27 @@ from rllib_ina.nn.features import Features
 from rllib_ina.nn.model import Models
 from rllib_ina.nn.networks import Network
 from rllib_ina.rules.off_policy import OffPolicyRule, ReplaySettings, n_step_target
-from rllib_ina.rules.rule import Batch, Loss
-from rllib_ina.spec.ranges import FLAG, RATE, number, one_of
+from rllib_ina.rules.rule import Batch, Loss, Progress
+from rllib_ina.spec.ranges import FLAG, RATE, number, one_of, optional
 from rllib_ina.spec.settings import CriticSettings, Scheduled, setting, value_at
 from rllib_ina.spec.team import Role
+
+# The automatic schedules, over the share of a stage that has passed
+ACTOR_LR = ((0.6, 1.5e-3), (1, 2e-4))
+FIRST_NOISE, GROWN_NOISE = ((0, 0.5), (1, 0.2)), ((0, 0.3), (1, 0.2))
 
 
 @dataclass(frozen=True)
 class MADDPGSettings(ReplaySettings, CriticSettings):
-    actor_lr: Scheduled = setting(
-        ((0, 1.5e-3), (300_000, 1.5e-3), (500_000, 2e-4)), RATE, "The actors' learning rate."
+    actor_lr: Any = setting(
+        "auto", optional(RATE, "auto"), "The actors' learning rate. Auto falls late in each stage."
     )
     critic_lr: Scheduled = setting(3e-3, RATE, "The critics' learning rate.")
-    exploration_noise: Scheduled = setting(
-        ((0, 0.5), (500_000, 0.2)),
-        RATE,
-        "The deviation of noise on actions in [-1, 1], or the chance of a random discrete action.",
+    exploration_noise: Any = setting(
+        "auto",
+        optional(RATE, "auto"),
+        "The deviation of noise on actions in [-1, 1], or the chance of a random discrete action. "
+        "Auto falls through each stage.",
     )
     action_penalty: float = setting(
         0.003, number(0), "The weight of an actor's squared outputs, which keeps tanh unsaturated."
@@ -66,16 +71,18 @@ class MADDPGRule(OffPolicyRule):
     def distribution(self, role: Role) -> Distribution:
         return (EpsilonSoftmax if role.actions.choices else AdditiveNoise)(role.actions)
 
-    def exploration(self, env_steps: float, episodes: float) -> float:
-        return value_at(self.settings.exploration_noise, env_steps)
+    def exploration(self, progress: Progress, episodes: int) -> float:
+        auto = GROWN_NOISE if progress.has_inherited else FIRST_NOISE
+        return progress.value_of(self.settings.exploration_noise, auto)
 
     def networks(self, role: int) -> dict[str, Network]:
         critic = make_critic(self.team, role, self.settings, reads_actions=True)
         return super().networks(role) | dict.fromkeys(self.VALUE_NETWORKS, critic)
 
-    def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
-        critics = dict.fromkeys(self.VALUE_NETWORKS, value_at(self.settings.critic_lr, env_steps))
-        return {"policy": value_at(self.settings.actor_lr, env_steps), **critics}
+    def learning_rates(self, progress: Progress, updates: Tensor) -> dict[str, Any]:
+        critic_lr = value_at(self.settings.critic_lr, progress.env_steps)
+        critics = dict.fromkeys(self.VALUE_NETWORKS, critic_lr)
+        return {"policy": progress.value_of(self.settings.actor_lr, ACTOR_LR), **critics}
 
     def noise(self, generator: torch.Generator) -> list[dict[str, Tensor]]:
         """Gumbel noise for a discrete actor's action now, and at the next step."""

@@ -17,7 +17,7 @@ from rllib_ina.nn.model import Model, Models
 from rllib_ina.rules.rule import Batch, Draw, Estimate, Progress, Rule
 from rllib_ina.spec.ranges import POSITIVE, SHARE, Range, count, number, optional
 from rllib_ina.spec.settings import Scheduled, Settings, setting
-from rllib_ina.spec.stages import whole
+from rllib_ina.spec.sizes import whole
 from rllib_ina.spec.team import Arrays
 
 
@@ -39,10 +39,6 @@ class ReplaySettings(Settings):
         Range(lambda x: isinstance(x, Mapping), 'a dict such as {"capacity": 50_000}'),
         "Replay's class, and its arguments. A capacity of None is 100,000 steps, or 1 GB.",
     )
-
-    @property
-    def updates_per_step(self) -> float:
-        return self.training_intensity / self.train_batch_size_per_learner
 
     def rollout_length(self, runners: int, learners: int) -> int:
         return max(self.rollout_fragment_length, self.n_step or 1)  # a return ends with its rollout
@@ -77,6 +73,10 @@ class OffPolicyRule(Rule):
     VALUE_RATE = 0.002
     HAS_TARGETS = True
 
+    @property
+    def updates_per_step(self) -> float:
+        return self.settings.training_intensity / self.batch_size
+
     def horizon(self, steps: float = 0) -> Horizon:
         own = super().horizon(steps)
         return own._replace(n_step=self.settings.n_step or own.n_step)
@@ -93,12 +93,12 @@ class OffPolicyRule(Rule):
     def updates_earned(self, buffer: TeamReplayBuffer, progress: Progress) -> float:
         wait = self.fitted("num_steps_sampled_before_learning_starts", progress, per_step=1)
         ready = progress.stage_steps - wait
-        return min(progress.new_steps, max(ready, 0)) * self.settings.updates_per_step
+        return min(progress.new_steps, max(ready, 0)) * self.updates_per_step
 
     def draws(
         self, buffer: TeamReplayBuffer, updates: range, generator: torch.Generator
     ) -> Iterator[Draw]:
-        period = self.settings.target_network_update_freq * self.settings.updates_per_step
+        period = self.settings.target_network_update_freq * self.updates_per_step
         taus = torch.tensor([0.0, self.settings.tau], device=buffer.device).unbind()
         for update in updates:
             rows = buffer.sample(self.batch_size, generator)

@@ -57,18 +57,6 @@ class PPOSettings(CriticSettings):
         0.6, POSITIVE, "The deviation of continuous actions before tanh, at the start of training."
     )
 
-    def update_size(self, agents: int = 1) -> int:
-        """A large team's steps hold more experience, so that fewer make a steady gradient."""
-        whole = self.train_batch_size_per_learner
-        size = self.minibatch_size or whole
-        if size == "auto":
-            size = 512 if agents <= FEW_AGENTS else 256
-        return min(size, whole)
-
-    @property
-    def updates_per_step(self) -> float:
-        return self.num_epochs / self.update_size()
-
     def rollout_length(self, runners: int, learners: int) -> int:
         if self.rollout_fragment_length != "auto":
             return self.rollout_fragment_length
@@ -123,7 +111,16 @@ class PPORule(Rule):
 
     @property
     def batch_size(self) -> int:
-        return self.settings.update_size(len(self.team.agents))
+        """A large team's steps hold more experience, so that fewer make a steady gradient."""
+        whole = self.settings.train_batch_size_per_learner
+        size = self.settings.minibatch_size or whole
+        if size == "auto":
+            size = 512 if len(self.team.agents) <= FEW_AGENTS else 256
+        return min(size, whole)
+
+    @property
+    def updates_per_step(self) -> float:
+        return self.settings.num_epochs / self.batch_size
 
     def updates_earned(self, buffer: RolloutBuffer, progress: Progress) -> float:
         if len(buffer) < self._round_size:
@@ -143,14 +140,11 @@ class PPORule(Rule):
     def coefficients(self, env_steps: int) -> dict[str, float]:
         return {"entropy_coeff": value_at(self.settings.entropy_coeff, env_steps)}
 
-    def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
-        return dict.fromkeys(("policy", "critic"), value_at(self.settings.lr, env_steps))
-
-    def annealing(self, progress: Progress) -> float:
-        if not (progress.stage_end and np.isscalar(self.settings.lr)):
-            return 1.0
-        left = (progress.stage_end - progress.env_steps) / progress.stage_length
-        return float(np.interp(left, [0, 0.5], [self.settings.final_lr_share, 1]))
+    def learning_rates(self, progress: Progress, updates: Tensor) -> dict[str, Any]:
+        rate = value_at(self.settings.lr, progress.env_steps)
+        if progress.stage_end and np.isscalar(self.settings.lr):
+            rate *= value_at([(0.5, 1), (1, self.settings.final_lr_share)], progress.stage_share)
+        return dict.fromkeys(("policy", "critic"), rate)
 
     def losses(self, models: Models, batches: list[Batch]) -> Iterator[Loss]:
         obs = [batch.obs for batch in batches]

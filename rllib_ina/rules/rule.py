@@ -17,10 +17,11 @@ from rllib_ina.nn.distributions import Distribution
 from rllib_ina.nn.features import Features
 from rllib_ina.nn.model import Model, Models
 from rllib_ina.nn.networks import Network, PolicyNetwork
-from rllib_ina.spec.settings import Settings
+from rllib_ina.spec.settings import Scheduled, Settings, value_at
 from rllib_ina.spec.team import Arrays, Role, Team
 
 WAIT_SHARE = 0.125  # of a stage, which each default warm-up takes at most
+USUAL_STAGE = 500_000  # steps, where no end is planned
 
 
 @dataclass
@@ -36,6 +37,28 @@ class Progress:
     has_inherited: bool = False  # so the policies know more than the critics
     has_absences: bool = False
     full_sets: tuple[str, ...] = ()  # in which the buffer has never held padding
+    is_one_stage: bool = False  # format 1's schedules span a lifetime, and hold until a growth
+
+    @property
+    def for_schedules(self) -> Progress:
+        return Progress(self.env_steps, stage_steps=self.env_steps) if self.is_one_stage else self
+
+    @property
+    def stage_start(self) -> int:
+        planned = self.stage_end - self.stage_length
+        return planned if self.stage_end else self.env_steps - self.stage_steps
+
+    @property
+    def stage_share(self) -> float:
+        """How much of the stage has passed. It goes above 1 if training carries on."""
+        length = self.stage_length if self.stage_end else USUAL_STAGE
+        return (self.env_steps - self.stage_start) / length
+
+    def value_of(self, setting: Any, auto: Scheduled) -> float:
+        """A user's schedule counts lifetime steps, and an automatic one the share of the stage."""
+        if setting == "auto":
+            return value_at(auto, self.stage_share)
+        return value_at(setting, self.env_steps)
 
 
 class Draw(NamedTuple):
@@ -102,9 +125,13 @@ class Rule(ABC):
     @abstractmethod
     def distribution(self, role: Role) -> Distribution: ...
 
-    def exploration(self, env_steps: float, episodes: float) -> float:
+    def exploration(self, progress: Progress, episodes: int) -> float:
         """The amount that the distribution explores by, at this point in training."""
         return 0.0
+
+    @property
+    def last_exploration(self) -> float:
+        return self.exploration(Progress(env_steps=2**62, stage_steps=2**62), 2**62)
 
     def policy_network(self, role: Role) -> PolicyNetwork:
         return PolicyNetwork(role, self.settings, self.distribution(role).layers)
@@ -140,15 +167,15 @@ class Rule(ABC):
         """The team steps in one draw."""
         return self.settings.train_batch_size_per_learner
 
+    @property
+    @abstractmethod
+    def updates_per_step(self) -> float: ...
+
     # Learning
 
     @abstractmethod
-    def learning_rates(self, env_steps: int, updates: Tensor) -> dict[str, Any]:
+    def learning_rates(self, progress: Progress, updates: Tensor) -> dict[str, Any]:
         """Each network's rate: a number, or one for each of the numbered `updates`."""
-
-    def annealing(self, progress: Progress) -> float:
-        """The share of its learning rates that applies at this point of the stage."""
-        return 1.0
 
     def coefficients(self, env_steps: int) -> dict[str, float]:
         """Scheduled numbers that the losses need. Each batch holds them beside its columns."""
@@ -178,7 +205,7 @@ class Rule(ABC):
         is_default = value == getattr(self._defaults, name)
         if not (value and progress.stage_length and is_default):
             return value
-        per_step = per_step or self.settings.updates_per_step
+        per_step = per_step or self.updates_per_step
         return min(value, WAIT_SHARE * progress.stage_length * per_step)
 
     def after_growth(self, models: dict[str, Model]) -> None:  # noqa: B027

@@ -1,43 +1,61 @@
 """A layout names the blocks of an observation, so that they can be matched across a growth."""
 
+import inspect
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec import ranges
+from rllib_ina.spec.sizes import Size, label, numbers, shifted
 
-Layout = Callable[[int], Mapping[str, int | tuple[int, int] | Mapping[str, Any]]]
+Layout = Callable[..., Mapping[str, int | tuple[int, int] | Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Plain features, or `count` like entities, which gain `per_size` with each step of size.
+    """Plain features, or `count` like entities, which gain `per_size` as the size steps up.
+
+    `per_size` has an entry for each number of the size, less zeros at its end.
 
     With `rays`, the features are runs of that many: one reading in each direction of a ring.
     `position` has the indices of the features that are coordinates: in a set each entity's, and in
     plain features the agent's own. An entity that equals `padding`, or else is all zeros, is none.
-    A set is `ordered` unless someone has said that its order means nothing.
+    A set is `ordered` unless someone has said that its order means nothing. With
+    `first_option`, the discrete action's options from that one on are its entities, in order.
+    With `nearest`, pooled networks read only so many of them.
     """
 
     name: str
     features: int
     count: int | None = None
-    per_size: int = 0
+    per_size: tuple[int, ...] = ()
     rays: int = 0
     position: tuple[int, ...] = ()
     padding: tuple[float, ...] = ()
     ordered: bool = False
+    first_option: int | None = None
+    nearest: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("position", "padding"):  # JSON has lists
             object.__setattr__(self, name, tuple(getattr(self, name)))
+        gains = np.trim_zeros(np.atleast_1d(self.per_size), "b")  # format 1 has one number
+        object.__setattr__(self, "per_size", tuple(gains.tolist()))
 
     @property
     def width(self) -> int:
         return self.features * (1 if self.count is None else self.count)
+
+    @property
+    def read_count(self) -> int:
+        """The entities that pooled networks read."""
+        return min(self.count or 0, self.nearest or self.count or 0)
 
     @property
     def readings(self) -> int:
@@ -47,23 +65,29 @@ class Block:
     def __str__(self) -> str:
         if self.rays:
             return f"{self.name} {self.readings}×{self.rays} rays"
-        return f"{self.name} {'' if self.count is None else f'{self.count}×'}{self.features}"
-
-    def grown(self, sizes: int) -> Block:
+        options = "" if self.first_option is None else f" (options from {self.first_option})"
         return (
-            self if self.count is None else replace(self, count=self.count + sizes * self.per_size)
+            f"{self.name} {'' if self.count is None else f'{self.count}×'}{self.features}{options}"
         )
 
 
-def blocks_at(layout: Layout, size: int) -> tuple[Block, ...]:
+def blocks_at(layout: Layout, size: Size) -> tuple[Block, ...]:
     """Read a user's layout at one size, and note how its sets grow where that is steady."""
-    now, *later = (_parse(layout(size + ahead)) for ahead in range(3))
-    blocks = []
-    for name, block in now.items():
-        counts = [at[name].count or 0 for at in (now, *later) if name in at]
-        steady = len(counts) == 3 and counts[2] - counts[1] == counts[1] - counts[0]
-        blocks.append(replace(block, per_size=counts[1] - counts[0]) if steady else block)
-    return tuple(blocks)
+    try:
+        inspect.signature(layout).bind(*numbers(size))
+    except TypeError:
+        raise InputError(
+            f"The size {label(size)} has {len(numbers(size))} numbers, so the layout must take an "
+            "argument for each."
+        ) from None
+    now, gains = _parse(layout(*numbers(size))), defaultdict(list)
+    for axis in range(len(numbers(size))):
+        later = [_parse(layout(*numbers(shifted(size, ahead, axis)))) for ahead in (1, 2)]
+        for name in now:
+            counts = [at[name].count or 0 for at in (now, *later) if name in at]
+            steady = len(counts) == 3 and counts[2] - counts[1] == counts[1] - counts[0]
+            gains[name].append(counts[1] - counts[0] if steady else 0)
+    return tuple(replace(block, per_size=tuple(gains[name])) for name, block in now.items())
 
 
 def show(blocks: tuple[Block, ...]) -> str:
@@ -110,6 +134,8 @@ def _described(name: str, /, features: int, **options: Any) -> Block:
         "position": ranges.each(ranges.count(0, features - 1), indices),
         "padding": ranges.each(ranges.number(-math.inf), f"a row of {features} numbers", features),
         "ordered": ranges.FLAG,
+        "first_option": ranges.count(0),
+        "nearest": ranges.count(1),
     }
     for key, value in options.items():
         if key not in allowed:
@@ -120,4 +146,9 @@ def _described(name: str, /, features: int, **options: Any) -> Block:
     count = int(options.pop("count")) if "count" in options else None
     position = tuple(map(int, options.pop("position", ())))
     padding = tuple(map(float, options.pop("padding", ())))
+    options |= {key: int(options[key]) for key in options.keys() & {"first_option", "nearest"}}
+    if "nearest" in options and ("first_option" in options or options.get("ordered")):
+        raise InputError(
+            f"The layout's block {name!r} is read in order, so it cannot have 'nearest' too."
+        )
     return Block(name, int(features), count, position=position, padding=padding, **options)

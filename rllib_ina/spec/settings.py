@@ -140,12 +140,15 @@ class Settings(Architecture):
         1000, optional(POSITIVE), "The updates in which β halves. None keeps it.", "growth"
     )
     frozen_teachers: bool = setting(
-        True, FLAG, "Whether teachers advise as they were at the growth.", "growth"
+        True, FLAG, "Whether the team that plays gives the advice, and not the learner.", "growth"
     )
-
-    @property
-    def updates_per_step(self) -> float:
-        raise NotImplementedError
+    judging_share: float = setting(
+        0.15,
+        number(0, 0.5),
+        "The most of a run's steps that matches with the team that plays take. With 0 the learner "
+        "plays.",
+        "growth",
+    )
 
     def rollout_length(self, runners: int, learners: int) -> int:
         return self.rollout_fragment_length

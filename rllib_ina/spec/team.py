@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, cycle
 from typing import Any
@@ -14,6 +14,7 @@ from rllib_ina.errors import InputError
 from rllib_ina.spec.actions import Actions
 from rllib_ina.spec.layout import Block
 from rllib_ina.spec.observations import MASK_KEY, Observations
+from rllib_ina.spec.sizes import Size, size_from
 from rllib_ina.spec.spaces import space_from_json, space_to_json
 
 AgentId = Any
@@ -50,6 +51,17 @@ class Role:
     @cached_property
     def masked(self) -> bool:
         return bool(self.actions.choices) and (self.mask_in_info or self.observations.has_mask)
+
+    @cached_property
+    def option_set(self) -> Block | None:
+        """The set that has an option of the action for each of its entities."""
+        return next((block for block in self.blocks if block.first_option is not None), None)
+
+    def acts_like(self, other: Role) -> bool:
+        """Whether both have the same actions, but for the options of more or fewer entities."""
+        if not (self.option_set and other.option_set):
+            return self.actions.matches(other.actions)
+        return np.array_equal(self.actions.start, other.actions.start)
 
     def indices_for(self, agents: Iterable[AgentId], models: Iterable[AgentId]) -> list[int]:
         """Each agent's index. Unseen agents take those of `models` in turn, to divide labour."""
@@ -137,10 +149,11 @@ class Role:
 
 @dataclass(frozen=True)
 class Team:
-    size: int  # the value of the size key, which need not be the number of agents
+    size: Size  # the value of the size key, which need not be the number of agents
     agents: tuple[AgentId, ...]  # in the environment's order
     roles: tuple[Role, ...]
     state: Role | None = None  # the environment's `state()`, as the view of one more observer
+    env_config: Any = field(default=None, compare=False)  # under which it was described
 
     def __repr__(self) -> str:
         return (
@@ -175,6 +188,13 @@ class Team:
         roles = [replace(own[role.name], agents=role.agents) for role in other.roles]
         if blocks:
             roles = [replace(a, blocks=b.blocks) for a, b in zip(roles, other.roles, strict=True)]
+        else:  # its networks decide how each set is read
+            for r, (role, saved) in enumerate(zip(roles, other.roles, strict=True)):
+                pairs = zip(role.blocks, saved.blocks, strict=True)
+                read = (
+                    replace(a, ordered=b.ordered, first_option=b.first_option) for a, b in pairs
+                )
+                roles[r] = replace(role, blocks=tuple(read))
         return replace(self, agents=other.agents, roles=tuple(roles))
 
     def to_json(self) -> dict[str, Any]:
@@ -189,7 +209,7 @@ class Team:
     def from_json(cls, data: dict[str, Any]) -> Team:
         roles = tuple(map(Role.from_json, data["roles"]))
         state = Role.from_json(data["state"]) if data.get("state") else None
-        return cls(data["size"], tuple(map(_id_from_json, data["agents"])), roles, state)
+        return cls(size_from(data["size"]), tuple(map(_id_from_json, data["agents"])), roles, state)
 
 
 def _id_to_json(agent: AgentId) -> Any:

@@ -37,7 +37,7 @@ def check_memory(rule: Rule, rollout_steps: int) -> None:
 def _activations(network: Network) -> int:
     """The numbers that a pass keeps for its gradient, for one step of the team."""
     role, architecture = network.role, network.architecture
-    entities = sum(b.count or b.rays for b in role.blocks if is_pooled(b, architecture))
+    entities = sum(b.read_count or b.rays for b in role.blocks if is_pooled(b, architecture))
     each = role.width + role.observations.pixel_count + 3 * ENTITY_CODE * entities
     each += 2 * sum(network.hiddens)
     if isinstance(network, DenseCritic):

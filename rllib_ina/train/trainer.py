@@ -16,11 +16,13 @@ from rllib_ina.data.normalizers import Normalizer, track_values
 from rllib_ina.data.returns import Horizon
 from rllib_ina.data.rollout import OBSERVED, Rollout
 from rllib_ina.data.trials import Trials
-from rllib_ina.inference.policy import Policy
+from rllib_ina.guard.judge import Verdict
 from rllib_ina.nn.features import Features, preprocess
 from rllib_ina.nn.model import Model, Reduce, fresh_tensors
 from rllib_ina.nn.networks import Network
+from rllib_ina.nn.policy import Policy
 from rllib_ina.rules.rule import Progress, Rule
+from rllib_ina.spec.sizes import numbers
 from rllib_ina.spec.team import AgentId, Arrays
 from rllib_ina.train.optimizer import Adam
 from rllib_ina.train.update import ByRole, Shortcuts, Update
@@ -54,7 +56,7 @@ class Trainer:
         self.progress, self.buffer = Progress(full_sets=tuple(sorted(sets))), rule.buffer(device)
         self.optimizer = Adam(self.settings.adam_betas, self.settings.grad_clip, reduce)
         self.policies = make_policies(rule, device)
-        generator = torch.Generator().manual_seed(seed + self.team.size)
+        generator = torch.Generator().manual_seed(seed + sum(numbers(self.team.size)))
         self.models = [self._fresh_models(r, generator) for r in range(len(self.policies))]
         self.learns = [
             torch.tensor([[a not in frozen] for a in p.role.agents[: p.network.copies]]).to(device)
@@ -67,7 +69,7 @@ class Trainer:
             Normalizer(role, self.settings, units, rule.MAX_BLOCK_VARIANCE)
             for role, units in zip(self.team.observers, obs_units, strict=True)
         ]
-        self.transfer = Transfer(rule, self.models, self.normalizers)
+        self.transfer = Transfer(rule, self.models, self.policies, self.normalizers)
         self.trials, self.delays = Trials(self.team, self.settings.greedy_share), Delays()
         self.metrics: ByRole = []  # of the last update, with who was "alive" in it
         self._update: Update | None = None
@@ -77,22 +79,25 @@ class Trainer:
         return self.rule.horizon(self.delays.steps)
 
     @property
+    def playing(self) -> list[Policy]:
+        """The team that is scored, saved and deployed. `policies` are those that learn."""
+        return self.transfer.champion.policies if self.transfer.guarded else self.policies
+
+    @property
     def warming_up(self) -> bool:
         """Whether the policies have yet to learn in this stage."""
         return self.progress.stage_updates < max(1, self.rule.warmup(self.progress))
 
     def store(self, rollout: Rollout) -> None:
         """Add a rollout, which pays for the updates that `learn` makes."""
-        progress, episodes = self.progress, rollout.episodes
+        progress = self.progress
         self._note_gaps(rollout)
-        self._judge(rollout)
+        self._choose_temperatures(rollout)
         for rows in self._chunks(self.rule.transitions(rollout, self.horizon, self._estimate)):
             self._measure(rows)
             if self.transfer.advises:
                 self.transfer.advise(rows, self.features(rows))
             self.buffer.add(rows)
-        if self.transfer.advises:
-            self.transfer.fading.record(episodes.per_agent().tolist(), self.warming_up)
         self.delays.record(self.team, rollout)
         progress.env_steps += rollout.steps
         progress.stage_steps += rollout.steps
@@ -109,17 +114,32 @@ class Trainer:
         # Draws depend on the update count alone, so a resumed run repeats them.
         generator = torch.Generator(self.device)
         generator.manual_seed(hash((self.seed, self.rule.rank, progress.updates)) % 2**63)
-        numbers = range(progress.updates, progress.updates + count)
-        for index, draw in enumerate(self.rule.draws(self.buffer, numbers, generator)):
+        updates = range(progress.updates, progress.updates + count)
+        for index, draw in enumerate(self.rule.draws(self.buffer, updates, generator)):
             sizes = [{name: steps[index] for name, steps in role.items()} for role in step_sizes]
             reports = update(draw, sizes)
         half_life = self.rule.fitted("advice_half_life", progress)
         if half_life and any(self.transfer.students) and not self.warming_up:
-            self.transfer.fading.advance(count / half_life)
+            self.transfer.half_lives += count / half_life
         progress.owed -= count
         progress.updates += count
         progress.stage_updates += count
         self.metrics = [self._settle(r, report, count) for r, report in enumerate(reports)]
+        if self.transfer.guarded:  # the environment must never get such a learner's actions
+            weights = ([model.tensors["online"] for model in role.values()] for role in self.models)
+            broken = [
+                r for r, own in enumerate(weights) if not all(x.isfinite().all() for x in own)
+            ]
+            self.follow(Verdict(collapsed=broken))
+
+    def follow(self, verdict: Verdict) -> None:
+        """Act on a match between the learner and the team that plays."""
+        self.progress.env_steps += verdict.steps
+        self.progress.stage_steps += verdict.steps
+        self.transfer.champion.take_over(verdict.winners)
+        if verdict.collapsed:
+            self.transfer.champion.restore_learner(verdict.collapsed)
+            self.transfer.half_lives = 0.0
 
     def features(self, rows: Transitions) -> list[Features]:
         """What the networks read of each observer's rows."""
@@ -134,7 +154,7 @@ class Trainer:
     def inherit(self, old: Trainer, returns: Mapping[AgentId, float]) -> None:
         """Take on all that the trainer of a team of another size knows. The buffer stays empty."""
         fresh: dict[str, Any] = {"stage_steps": 0, "stage_updates": 0, "new_steps": 0, "owed": 0}
-        fresh |= {"full_sets": self.progress.full_sets, "stage_end": 0}
+        fresh |= {"full_sets": self.progress.full_sets, "stage_end": 0, "is_one_stage": False}
         fresh["stage_length"] = old.progress.stage_steps or old.progress.stage_length
         self.progress = replace(old.progress, **fresh, has_inherited=True)
         self.delays = deepcopy(old.delays)
@@ -152,6 +172,8 @@ class Trainer:
         adopt_policy(model, self.normalizers[role], row, source, tensors, learns)
         if learns and not torch.equal(before, model.tensors["online"][row]):
             self.progress.has_inherited = True
+        if self.transfer.guarded:
+            self.transfer.champion.take_over([role], slice(row, row + 1))
 
     def get_state(self) -> dict[str, Any]:
         """Everything but the buffer, as plain data."""
@@ -164,11 +186,11 @@ class Trainer:
         state = tree.map_structure(lambda x: torch.tensor(x) if np.ndim(x) else x, state)
         own = self._tensors()
         tree.map_structure(Tensor.copy_, own, {name: state[name] for name in own})
-        self.transfer.set_state(state["transfer"])
         self.delays = Delays.from_state(state["delays"])
         self.trials.sums[...] = state["trials"].numpy()
         for normalizer in self.normalizers:
             normalizer.refresh()
+        self.transfer.set_state(state["transfer"])
         self.progress, self.metrics, self._update = Progress(**state["progress"]), [], None
 
     def _tensors(self) -> dict[str, Any]:
@@ -214,7 +236,7 @@ class Trainer:
                 padded = {*role.padded_sets(obs, progress.full_sets)}
                 progress.full_sets = tuple(x for x in progress.full_sets if x not in padded)
 
-    def _judge(self, rollout: Rollout) -> None:
+    def _choose_temperatures(self, rollout: Rollout) -> None:
         self.trials.record(rollout)
         for r, (policy, learns) in enumerate(zip(self.policies, self.learns, strict=True)):
             if (draws := self.trials.verdict(r)) is not None:
@@ -266,8 +288,7 @@ class Trainer:
     def _step_sizes(self, count: int) -> list[dict[str, Sequence[Tensor]]]:
         """Adam's step for each network and update. Inherited policies wait for their critics."""
         progress, clock = self.progress, torch.arange(count, device=self.device)[:, None, None]
-        rates = self.rule.learning_rates(progress.env_steps, clock + progress.updates)
-        rates = {name: rate * self.rule.annealing(progress) for name, rate in rates.items()}
+        rates = self.rule.learning_rates(progress.for_schedules, clock + progress.updates)
         if progress.has_inherited and (warmup := self.rule.warmup(progress)):
             rates["policy"] *= clock + progress.stage_updates >= warmup
         return [

@@ -148,7 +148,7 @@ def test_an_export_cannot_change_a_run(folder, capsys):
     assert run("export run/team_2 --out run/team_best") == 0
     assert folder.newest_team() == folder.team(3)
     assert run(f"{TRAIN} --team 2,3,4 --out run --resume") == 0
-    assert load_team(folder.team(4)).env_steps == 144
+    assert load_team(folder.team(4)).env_steps == folder.read_record().ends[-1] >= 144
 
 
 @pytest.mark.parametrize("command", ["eval run", "render run --out team.gif"])

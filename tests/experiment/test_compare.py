@@ -89,7 +89,7 @@ def test_figures_of_transfer(tmp_path):
     ours, theirs = comparison.methods
     assert (comparison.threshold, comparison.baseline) == (10, theirs)
     assert (ours.final.value, ours.gain.value, ours.jump_start.value) == (13, 3, 6 - 1)
-    assert ours.timing == ([300, 400, 500], [100, 200, 300], 3)
+    assert ours.timing == ([300, 400, 500], [100, 200, 300], 3, [])
     assert theirs.timing.in_all == [400, 500, 500]
     assert ours.saving.in_all.value == pytest.approx(1400 / 3 - 400)
     assert ours.saving.since_growth.value == pytest.approx(1400 / 3 - 200)
@@ -99,6 +99,23 @@ def test_figures_of_transfer(tmp_path):
         "grown team took 67 fewer steps (within the seeds' spread) counting the smaller teams' "
         "training, and 267 fewer steps counting from the growth."
     ]
+
+
+def test_growth_that_loses_by_steps_can_win_by_cpu_time(tmp_path):
+    """Steps cost 1 s in the small team, and 5 s in the large one."""
+    write_seeds(tmp_path, [[6, 8, 10, 10]] * 3, [[0, 2, 4, 10, 10, 10]] * 3)
+    for file in tmp_path.glob("*/scores.jsonl"):
+        rows, cheap = RunFolder(file.parent).rows("scores"), 200 * ("grown" in file.parent.name)
+        file.unlink()
+        for row in rows:
+            seconds = row["env_steps"] + 4 * max(0, row["env_steps"] - cheap)
+            RunFolder(file.parent).append("scores", row | {"cpu_seconds": seconds})
+    comparison = compared(tmp_path)
+    ours = comparison.methods[0]
+    assert (ours.saving.in_all.value, ours.saving.cpu_seconds.value) == (-100, 1500 - 1200)
+    assert (ours.equal_time, ours.gain_in_time.value) == (1700, 0)
+    assert wording.table(comparison)["CPU time to it"][0] == "1,200 s [1,200 s, 1,200 s]"
+    assert wording.answers(comparison)[0].endswith("it reached the threshold 300 s sooner.")
 
 
 @pytest.mark.parametrize(

@@ -62,5 +62,5 @@ def test_only_the_algorithms_own_settings_are_kept():
         for name in ("finished_team_dqn", "finished_dyma_cl_paper")
     )
     names = {"rule", "tau", "epsilon", "actor_lr", "advice_half_life"}
-    assert dqn & names == {"tau", "epsilon", "advice_half_life"}
+    assert dqn & names == {"tau", "advice_half_life"}  # its ε was the default, which is now "auto"
     assert dyma & names == {"tau", "actor_lr"}

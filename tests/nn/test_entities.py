@@ -42,6 +42,13 @@ def test_an_entity_reads_its_gap_to_the_nearest_real_one_of_a_like_set():
     assert sets["tags"].inputs.flatten().tolist() == [3, 4, 0, 5]
 
 
+def test_only_the_nearest_real_entities_are_read():
+    role = role_with({"mates": {"count": 5, "features": 2, "nearest": 2}})
+    mates = features_of(role, [9, 9, 0, 0, 3, 4, 7, 0, 0, -1]).sets["mates"]
+    assert sorted(mates.inputs[0, 0].tolist()) == [[0, -1, 1], [3, 4, 5]]
+    assert mates.real.all()
+
+
 def test_a_gap_is_zero_where_the_like_sets_are_empty():
     for mates in ([], [0, 0]):
         role = role_with({"goals": (1, 2), "mates": (len(mates) // 2, 2)})

@@ -250,7 +250,8 @@ def test_a_new_run_starts_from_a_finished_one(name, command, tmp_path):
 def test_an_interrupted_run_ends_as_the_unbroken_one_did(command, tmp_path):
     run, record = copy_of("runs/interrupted", tmp_path), read_record("interrupted")
     assert_plays(load_team(run / "latest"), record["played"])
-    command(f"{cases.INTERRUPTED} --out runs/interrupted --resume")
+    as_then = "--set judging_share=0 --set exploration_noise=[[0,0.5],[500000,0.2]]"
+    command(f"{cases.INTERRUPTED} {as_then} --out runs/interrupted --resume")
     assert_plays(load_team(run / "team_3"), record["played_at_the_end"])
     assert [row["env_steps"] for row in rows(run, "progress")] == list(range(8, 65, 8))
 

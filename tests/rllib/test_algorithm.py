@@ -52,7 +52,12 @@ def test_every_algorithm_learns_grows_and_restores(build, kind, paper, tmp_path)
     assert algorithm.agent_ids == ["agent_0", "agent_1", "agent_2"]
     assert len(algorithm.local_replay_buffer) == 0
     result = train(algorithm, 8)
-    assert (result["team"]["size"], result["num_env_steps_sampled_lifetime"]) == (3, 18 * 96)
+    trained = result["num_env_steps_sampled_lifetime"] - result["team"]["judging_steps"]
+    assert (
+        result["team"]["size"] == 3
+        and trained <= 18 * 96 <= result["num_env_steps_sampled_lifetime"]
+    )
+    assert (result["team"]["judging_steps"] == 0) == paper
     assert score_of(algorithm).min() > 4
 
     path = algorithm.save_to_path(tmp_path)

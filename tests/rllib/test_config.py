@@ -30,7 +30,6 @@ def grown(config):
         (lambda: quick("toys:Nothing"), "cannot be loaded.*Nothing"),
         (lambda: MADDPGConfig(), r"environment is None"),
         (lambda: quick().growth(schedule=[Stage(3, 200), Stage(4, 100)]), "out of order"),
-        (lambda: quick().growth(schedule=[Stage(2, 200)]), "already has size 2"),
         (lambda: quick().growth(schedule=[Stage(3)]), "needs at_env_steps"),
         (lambda: quick(size=2.5), "whole number"),
         (lambda: quick(Deaf, layout=None), "'n_agents' does not change the team.*'num_agents'"),
@@ -136,7 +135,9 @@ CHANGED = {
 
 @pytest.mark.parametrize("rule", RULES)
 def test_each_of_a_rules_settings_changes_what_it_learns(build, rule):
-    usual = {"advice_weight": 1.0} | ({"epsilon": [[0, 1], [200, 0]]} if rule == "dqn" else {})
+    usual = {"advice_weight": 1.0, "judging_share": 0} | (
+        {"epsilon": [[0, 1], [200, 0]]} if rule == "dqn" else {}
+    )
 
     def learned(**settings):
         algorithm = build(quick(rule=rule, **usual | settings))
@@ -155,6 +156,7 @@ def test_each_of_a_rules_settings_changes_what_it_learns(build, rule):
         "compare_options",
         "greedy_share",
         "final_lr_share",
+        "judging_share",
     }  # on other tasks
     for name in quick(rule=rule).defaults().keys() - elsewhere:
         assert not np.array_equal(learned(**{name: changed[name]}), plain), name
@@ -170,12 +172,14 @@ def test_paper_is_table_1_and_later_settings_win():
         0.001,
         (64, 64),
     )
-    assert (settings.train_batch_size_per_learner, settings.updates_per_step) == (64, 1)
+    assert (settings.train_batch_size_per_learner, settings.training_intensity) == (64, 64)
     assert (settings.advice_weight, settings.exploration_noise) == (20, 0.5)
     assert config.replay_buffer_config["capacity"] == 100_000
 
 
-@pytest.mark.parametrize("name", [name for name in KNOWN if not name.startswith("vmas/")])
+@pytest.mark.parametrize(
+    "name", [name for name in KNOWN if not name.startswith(("vmas/", "jaxmarl/"))]
+)
 def test_well_known_environments_grow_with_no_help(name):
     import mpe2  # noqa: F401
     import pettingzoo

@@ -14,6 +14,7 @@ from rllib_ina.nn.distributions import Categorical, Exploration, SquashedGaussia
 from rllib_ina.rules.ppo import PPORule, clipped_surrogate
 from rllib_ina.rules.rule import Draw, Progress
 from rllib_ina.spec.actions import Actions
+from rllib_ina.spec.settings import value_at
 from rllib_ina.train.trainer import Trainer
 from rules.test_update import flat_gradient, mlp, own_layers
 from toys import Signal, layout, own_rollout, quick, rule_for, signal_factory, trainer_for
@@ -174,11 +175,12 @@ def test_advice_draws_a_random_student_to_its_teacher_with_no_reward(discrete):
 def test_a_constant_rate_falls_over_the_second_half_of_a_planned_stage(lr, end, steps, share):
     rule = rule_for(describe(signal_factory(False), 2), "ppo", lr=lr)
     progress = Progress(env_steps=steps, stage_length=400, stage_end=end)
-    assert rule.annealing(progress) == pytest.approx(share)
+    rate = value_at(lr, steps) * share
+    assert rule.learning_rates(progress, None) == pytest.approx({"policy": rate, "critic": rate})
 
 
 def test_a_plan_anneals_from_where_it_is_made_and_ends_at_a_growth(build):
-    algorithm = build(quick(rule="ppo", final_lr_share=0.0))
+    algorithm = build(quick(rule="ppo", final_lr_share=0.0, judging_share=0))
 
     def learns():
         before = algorithm.get_weights()["agent"]["online"]

@@ -7,7 +7,8 @@ from rllib_ina import InputError, MADDPGConfig, Stage
 from rllib_ina.env.check import check_sizes
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.spec.limits import MAX_TEAM_SIZE
-from rllib_ina.spec.stages import read_schedule, read_size
+from rllib_ina.spec.sizes import read_size
+from rllib_ina.spec.stages import read_schedule
 
 REFUSED = "is 100,000, and the limit is 4,096"
 

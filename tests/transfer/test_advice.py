@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from rllib_ina.data.episodes import Episodes
+from rllib_ina.guard.judge import Verdict
 from rllib_ina.nn.choices import divergence
 from rllib_ina.nn.stack import views
 from toys import random_rollout, signal_factory, trainer_for
@@ -74,20 +74,17 @@ def test_frozen_teachers_keep_their_advice(frozen):
     assert torch.equal(stored(trainer, factory)["advised_value"][len(before) :], before) == frozen
 
 
-def episode(each):
-    one = Episodes.blank(1, 3)
-    return one._replace(returns=one.returns + each, agent_steps=one.agent_steps + 1)
-
-
-def test_advice_fades_while_the_team_keeps_up_and_returns_when_it_slips():
+def test_advice_fades_after_the_warm_up_and_returns_when_the_learner_collapses():
     factory, settings = signal_factory(), {"advice_weight": 8.0, "advice_half_life": 4}
     trainer, weights = trainer_for(factory, 3, critic_warmup=4, **settings), []
     trainer.inherit(trainer_for(factory, 2, **settings), {})
-    for episode_return in [10, 10, 12, 11, 11, 11, 9, 9, *[10] * 8]:  # four updates each
-        trainer.store(random_rollout(factory, 3)._replace(episodes=episode(episode_return)))
+    for _ in range(9):  # four updates each
+        trainer.store(random_rollout(factory, 3))
         trainer.learn()
         weights.append(trainer.transfer.weight)
-    assert weights == [8, 4, 2, 1, 0.5, 0.25, 4, 8, 4, 2, 1, 0.5, 0.25, 0.125, 0.0625, 0]
+    assert weights == [8, 4, 2, 1, 0.5, 0.25, 0.125, 0.0625, 0]
+    trainer.follow(Verdict(collapsed=[0]))
+    assert trainer.transfer.weight == 8
 
 
 def test_students_of_one_stage_teach_in_the_next():

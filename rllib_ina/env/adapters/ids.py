@@ -33,6 +33,7 @@ PACKAGES = {  # by how their ids begin
     "Foraging-": Package("lbforaging", "foraging", "rllib_ina.env.adapters.grids:foraging"),
     "rware-": Package("rware", "rware", "rllib_ina.env.adapters.grids:warehouse"),
     "vmas/": Package("vmas", "vmas", "rllib_ina.env.adapters.vmas:scenario"),
+    "jaxmarl/": Package("jaxmarl", "smax", "rllib_ina.env.adapters.smax:battle"),
 }
 
 
@@ -45,9 +46,10 @@ def find_maker(name: str) -> Maker:
                 f"{name} needs the package {package.module}. "
                 f"In rllib-ina's folder, run: pip install '.[{package.extra}]'"
             )
+        adapt = package.adapter and resolve_name(package.adapter)
         import_module(package.module)
-        if package.adapter:
-            return resolve_name(package.adapter)(name)
+        if adapt:
+            return adapt(name)
     for kind in ("parallel", "aec"):
         with suppress(PettingZooRegistryError):
             return partial(_make_pettingzoo, kind, pettingzoo.spec(kind, name).id)  # type: ignore[arg-type]

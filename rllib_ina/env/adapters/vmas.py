@@ -43,8 +43,19 @@ class VmasBatch:
 
     @torch.inference_mode()
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        observations, rewards, terminated, truncated, _ = self.step_agents(actions.swapaxes(0, 1))
+        observations, rewards, terminated, truncated, self._infos = self.step_agents(
+            actions.swapaxes(0, 1)
+        )
         return _stack(observations), _stack(rewards), _array(terminated), _array(truncated)
+
+    def infos(self) -> dict[str, np.ndarray]:
+        """Each number that agents report, as [copies, agents that report it]."""
+        found: dict[str, list[torch.Tensor]] = {}
+        for info in self._infos:
+            for key, x in info.items():
+                if torch.is_tensor(x) and x.numel() == self.env.num_envs:
+                    found.setdefault(key, []).append(x.flatten().float())
+        return {key: _stack(by_agent) for key, by_agent in found.items()}
 
     def reset_agents(self, indices: Any, seeds: Any) -> list[Any]:
         """Each agent's observations in every copy. An episode depends on its seed alone."""

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from rllib_ina.experiment.comparison.runs import Run, Study
-from rllib_ina.experiment.record import Row
+from rllib_ina.experiment.record import Row, team_name
+from rllib_ina.spec.sizes import numbers
 
 
 def to_marl_eval(study: Study) -> dict[str, Any]:
@@ -13,7 +14,7 @@ def to_marl_eval(study: Study) -> dict[str, Any]:
     steps = _shared_steps([run for runs in study.methods.values() for run in runs])
     tasks: dict[str, dict[str, Any]] = {}
     for name, runs in study.methods.items():
-        tasks.setdefault(f"team_{runs[0].size}", {})[name] = {
+        tasks.setdefault(team_name(runs[0].size), {})[name] = {
             f"run_{number}": _entries(run, steps) for number, run in enumerate(runs, 1)
         }
     return {study.env.lower(): tasks}  # marl-eval looks environments up in lower case
@@ -33,6 +34,11 @@ def _entries(run: Run, steps: list[int]) -> Row:
     entries = {}
     for number, step in enumerate(steps, 1):
         latest = [row for row in scores if row["env_steps"] <= step] or scores[:1]
-        metrics = {"return": [latest[-1]["return_per_agent"]], "team_size": [latest[-1]["size"]]}
+        metrics = {
+            "return": [latest[-1]["return_per_agent"]],
+            "team_size": [numbers(latest[-1]["size"])[0]],
+        }
         entries[f"step_{number}"] = {"step_count": step, **metrics}
-    return entries | {"absolute_metrics": {"return": [run.final], "team_size": [run.size]}}
+    return entries | {
+        "absolute_metrics": {"return": [run.final], "team_size": [numbers(run.size)[0]]}
+    }

@@ -16,6 +16,7 @@ from rllib_ina.experiment.comparison.runs import Study, read_study
 from rllib_ina.experiment.comparison.statistics import Comparison, compare
 from rllib_ina.experiment.folder import Location
 from rllib_ina.experiment.plots import draw_curves
+from rllib_ina.spec.sizes import label
 
 LEGEND = "Interquartile means over seeds, with 95% bootstrap intervals. Scores are per agent."
 
@@ -75,7 +76,7 @@ def _page(study: Study, report: Report, svg: str) -> str:
 
 
 def _figures_table(comparison: Comparison) -> str:
-    heads = [f"Team of {comparison.size}", *(method.name for method in comparison.methods)]
+    heads = [f"Team of {label(comparison.size)}", *(method.name for method in comparison.methods)]
     return _table(heads, ([name, *row] for name, row in wording.table(comparison).items()))
 
 

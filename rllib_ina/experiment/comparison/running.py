@@ -18,7 +18,7 @@ from rllib_ina.experiment.comparison.trials import Trial, plan_trials
 from rllib_ina.experiment.folder import Location, RunFolder, locked
 from rllib_ina.experiment.listener import Listener
 from rllib_ina.experiment.plan import Plan
-from rllib_ina.spec.stages import whole
+from rllib_ina.spec.sizes import whole
 
 RESUME = "Run the same command again to carry on."
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.folder import RECORD, Location, RunFolder
-from rllib_ina.experiment.record import Record, Row, differences
+from rllib_ina.experiment.record import Record, Row, differences, team_of
 from rllib_ina.inference import files
+from rllib_ina.spec.sizes import Size, label
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +22,10 @@ class Run:
     watched: dict[int, float]  # the scores on the way, by lifetime step
     steps: int
     final: float
+    cpu_seconds: dict[int, float]  # of training so far, by the lifetime step of each score
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         return self.record.sizes[-1]
 
     @property
@@ -34,6 +36,12 @@ class Run:
     def first(self) -> float | None:
         """The score before any training at the last size."""
         return self.watched.get(self.grown_at)
+
+    def score_within(self, cpu_seconds: float) -> float | None:
+        """The last team's latest score after that much CPU time, if it had one by then."""
+        scores = self.watched | {self.steps: self.final}
+        known = [x for steps, x in scores.items() if self.cpu_seconds[steps] <= cpu_seconds]
+        return known[-1] if known else None
 
     def reaches(self, threshold: float) -> int | None:
         """The lifetime step of the first score that is at least `threshold`."""
@@ -109,27 +117,37 @@ def _read(folder: RunFolder) -> Run | None:
     record, scores = folder.read_record(), folder.rows("scores")
     with files.reading(folder.path):
         scores = [row for row in scores if row["return_per_agent"] is not None]
-        finals = {row["size"]: row for row in scores if row["final"]}
-        *earlier, size = record.sizes
-        if size not in finals:
+        finals = {team_of(row): row for row in scores if row["final"]}
+        *earlier, last = map(record.team_name, range(len(record.sizes)))
+        if last not in finals:
             return None
-        watched = [row for row in scores if row["size"] == size and not row["final"]]
+        watched = [row for row in scores if team_of(row) == last and not row["final"]]
         return Run(
             folder,
             record,
             scores,
             grown_at=finals[earlier[-1]]["env_steps"] if earlier else record.start_steps,
             watched={row["env_steps"]: row["return_per_agent"] for row in watched},
-            steps=finals[size]["env_steps"],
-            final=finals[size]["return_per_agent"],
+            steps=finals[last]["env_steps"],
+            final=finals[last]["return_per_agent"],
+            cpu_seconds=_cpu_seconds(record, scores),
         )
+
+
+def _cpu_seconds(record: Record, scores: list[Row]) -> dict[int, float]:
+    """None are known where the log lacks some: an earlier run's, or that of remote processes."""
+    is_remote = record.settings.get("num_env_runners") or record.settings.get("num_learners")
+    if record.start_steps or is_remote or not all("cpu_seconds" in row for row in scores):
+        return {}
+    return {row["env_steps"]: row["cpu_seconds"] for row in scores}
 
 
 def _traits(run: Run) -> Row:
     """What tells apart runs that have one method's name."""
     record = run.record
     return {
-        "team": ",".join(map(str, record.sizes)),
+        "team": ",".join(map(label, record.sizes)),
+        "stage_configs": str(record.stage_configs) if any(record.stage_configs) else "",
         "steps": ",".join(map(str, record.steps)),
         "start_steps": record.start_steps,
         "algorithm": record.algorithm,
@@ -162,5 +180,5 @@ def _one_environment(folders: list[RunFolder]) -> str:
 def _environment(folder: RunFolder) -> str:
     with files.reading(folder.path / RECORD):
         record = folder.read_record()
-        arguments = [f"{key}={value!r}" for key, value in sorted(record.env_config.items())]
+        arguments = [f"{key}={value!r}" for key, value in sorted(record.last_env_config.items())]
         return record.env + f" ({', '.join(arguments)})" * bool(arguments)

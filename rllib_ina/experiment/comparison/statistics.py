@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rllib_ina.experiment.comparison.runs import Run, Study
 from rllib_ina.experiment.estimates import Estimate, difference, estimate, interquartile_mean
+from rllib_ina.spec.sizes import Size, numbers
 
 
 class Timing(NamedTuple):
@@ -13,6 +14,7 @@ class Timing(NamedTuple):
     in_all: list[int]
     since_growth: list[int]
     reached: int  # seeds
+    cpu_seconds: list[float]  # in all; empty if some run's is unknown
 
     @property
     def complete(self) -> bool:
@@ -26,6 +28,7 @@ class Saving(NamedTuple):
     since_growth: Estimate
     at_least: bool  # some of the baseline's seeds missed
     at_most: bool  # some of the method's seeds missed
+    cpu_seconds: Estimate | None
 
     @property
     def known(self) -> bool:
@@ -44,6 +47,14 @@ class Figures:
     gain: Estimate | None = None
     jump_start: Estimate | None = None
     saving: Saving | None = None
+    gain_in_time: Estimate | None = None  # over the baseline, when both have had `equal_time`
+    equal_time: float = 0.0
+
+    @property
+    def cpu_seconds(self) -> list[float]:
+        """Each seed's whole run, or none."""
+        known = all(run.cpu_seconds for run in self.runs)
+        return [run.cpu_seconds[run.steps] for run in self.runs] if known else []
 
     @property
     def grew(self) -> bool:
@@ -58,7 +69,7 @@ class Figures:
 class Comparison(NamedTuple):
     """The methods that end with one size of team."""
 
-    size: int
+    size: Size
     threshold: float | None
     baseline: Figures | None
     methods: list[Figures]
@@ -66,13 +77,13 @@ class Comparison(NamedTuple):
 
 def compare(study: Study, threshold: float | None = None) -> list[Comparison]:
     """Scores at different sizes are on different tasks, so each last size stands apart."""
-    by_size: dict[int, dict[str, list[Run]]] = {}
+    by_size: dict[Size, dict[str, list[Run]]] = {}
     for name, runs in study.methods.items():
         by_size.setdefault(runs[0].size, {})[name] = runs
-    return [_compare(size, by_size[size], threshold) for size in sorted(by_size)]
+    return [_compare(size, by_size[size], threshold) for size in sorted(by_size, key=numbers)]
 
 
-def _compare(size: int, methods: dict[str, list[Run]], threshold: float | None) -> Comparison:
+def _compare(size: Size, methods: dict[str, list[Run]], threshold: float | None) -> Comparison:
     from_scratch = {
         name: float(interquartile_mean(_finals(runs)))
         for name, runs in methods.items()
@@ -96,7 +107,9 @@ def _measure(name: str, runs: list[Run], threshold: float | None) -> Figures:
         reached = [run.reaches(threshold) for run in runs]
         steps = [run.steps if at is None else at for run, at in zip(runs, reached, strict=True)]
         since_growth = [at - run.grown_at for run, at in zip(runs, steps, strict=True)]
-        timing = Timing(steps, since_growth, len(runs) - reached.count(None))
+        known = all(run.cpu_seconds for run in runs)
+        cpu = [run.cpu_seconds[at] for run, at in zip(runs, steps, strict=True) if known]
+        timing = Timing(steps, since_growth, len(runs) - reached.count(None), cpu)
     first = estimate(firsts) if firsts else None
     return Figures(name, runs, estimate(_finals(runs)), first, timing)
 
@@ -111,7 +124,15 @@ def _set_against(method: Figures, baseline: Figures) -> None:
             difference(theirs.in_all, ours.since_growth),
             at_least=not theirs.complete,
             at_most=not ours.complete,
+            cpu_seconds=difference(theirs.cpu_seconds, ours.cpu_seconds)
+            if ours.cpu_seconds and theirs.cpu_seconds
+            else None,
         )
+    if method.cpu_seconds and baseline.cpu_seconds:
+        limit = min(max(method.cpu_seconds), max(baseline.cpu_seconds))
+        these, those = ([run.score_within(limit) for run in x.runs] for x in (method, baseline))
+        if None not in these + those:
+            method.gain_in_time, method.equal_time = difference(these, those), limit  # type: ignore[arg-type]
 
 
 def _finals(runs: list[Run]) -> list[float]:

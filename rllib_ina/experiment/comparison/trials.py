@@ -22,7 +22,7 @@ class Trial:
 
     def is_finished(self) -> bool:
         saved = self.folder.read_record().ends if self.folder.exists() else []
-        return len(saved) == len(self.folder.final_scores()) == len(self.plan.stage_steps())
+        return len(saved) == len(self.folder.final_rows()) == len(self.plan.stage_steps())
 
     def steps_done(self) -> int:
         done = [row["env_steps"] for row in self.folder.rows("progress")]

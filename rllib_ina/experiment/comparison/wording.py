@@ -1,10 +1,11 @@
 """A comparison in words: the answer to "did growing pay?", and the cells of its table."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rllib_ina.experiment.comparison.statistics import Comparison, Figures, Saving, Timing
 from rllib_ina.experiment.estimates import Estimate, estimate
+from rllib_ina.spec.sizes import label
 
 FEWEST_SEEDS = 3  # for any answer
 ENOUGH_SEEDS = 5  # for a plain yes or no
@@ -13,7 +14,7 @@ Show = Callable[[float], str]
 
 def answers(comparison: Comparison) -> list[str]:
     """One for each method that grew."""
-    size, baseline = comparison.size, comparison.baseline
+    size, baseline = label(comparison.size), comparison.baseline
     grown = [method for method in comparison.methods if method.grew]
     if not grown:
         return [f"These runs cannot say: none of them grew to a team of {size}."]
@@ -53,11 +54,15 @@ def table(comparison: Comparison) -> dict[str, list[str]]:
         return "+" * (value > 0) + score(value)
 
     rows: dict[str, Callable[[Figures], str | None]] = {
-        "Team": lambda x: ", ".join(map(str, x.runs[0].record.sizes)),
+        "Team": lambda x: ", ".join(map(label, x.runs[0].record.sizes)),
         "Seeds": lambda x: str(len(x.runs)),
         "Steps in a run": lambda x: _steps(x.steps),
         "Final score": lambda x: _cell(x.final, score),
         "Gain over scratch": lambda x: x.gain and _cell(x.gain, signed),
+        "CPU time in a run": lambda x: (
+            _cell(estimate(x.cpu_seconds), _time) if x.cpu_seconds else None
+        ),
+        "Gain at equal CPU time": lambda x: x.gain_in_time and _cell(x.gain_in_time, signed),
         "First score": lambda x: x.first and _cell(x.first, score),
         "Jump start": lambda x: x.jump_start and _cell(x.jump_start, signed),
         f"Seeds that reached {goal}": lambda x: x.timing and f"{x.timing.reached} of {len(x.runs)}",
@@ -68,6 +73,14 @@ def table(comparison: Comparison) -> dict[str, list[str]]:
         "Steps saved, in all": lambda x: x.saving and _saved(x, x.saving, x.saving.in_all),
         "Steps saved, since growth": lambda x: (
             x.saving and _saved(x, x.saving, x.saving.since_growth)
+        ),
+        "CPU time to it": lambda x: (
+            _timed(x.timing, x.timing.cpu_seconds, _time)
+            if x.timing and x.timing.cpu_seconds
+            else None
+        ),
+        "CPU time saved": lambda x: (
+            x.saving and x.saving.cpu_seconds and _saved(x, x.saving, x.saving.cpu_seconds, _time)
         ),
     }
     cells = {name: [cell(x) or "" for x in comparison.methods] for name, cell in rows.items()}
@@ -99,7 +112,33 @@ def _answer(method: Figures, baseline: Figures, comparison: Comparison) -> str:
         + ", a gap within the seeds' spread"
         * (gain.low <= 0 <= gain.high)
     )
-    return f"{verdict}: {ends}.{_race(method, baseline, score(comparison.threshold))}"
+    race = _race(method, baseline, score(comparison.threshold))
+    return f"{verdict}: {ends}.{race}{_by_time(method, score)}"
+
+
+def _by_time(method: Figures, score: Show) -> str:
+    """A small team's steps are cheap, so growing may pay in time where it does not in steps."""
+    parts, saving = [], method.saving
+    if gain := method.gain_in_time:
+        parts.append(
+            f"after {_time(method.equal_time)} the grown team was {score(abs(gain.value))} "
+            + ("ahead" if gain.value >= 0 else "behind")
+            + " (within the seeds' spread)" * (gain.low <= 0 <= gain.high)
+        )
+    if saving and saving.cpu_seconds and saving.known and method.timing and method.timing.reached:
+        margin = _margin(saving, saving.cpu_seconds, _time, "sooner", "later")
+        parts.append(f"{'it' if parts else 'the grown team'} reached the threshold {margin}")
+    return f" By CPU time, counting every stage, {', and '.join(parts)}." if parts else ""
+
+
+def _margin(saving: Saving, saved: Estimate, show: Show, less: str, more: str) -> str:
+    sooner = saved.value >= 0
+    bound = "at least " if saving.at_least == sooner else "at most "
+    return (
+        bound * (saving.at_least or saving.at_most)
+        + f"{show(abs(saved.value))} {less if sooner else more}"
+        + " (within the seeds' spread)" * (saved.low <= 0 <= saved.high)
+    )
 
 
 def _race(method: Figures, baseline: Figures, goal: str) -> str:
@@ -118,13 +157,7 @@ def _race(method: Figures, baseline: Figures, goal: str) -> str:
         opening = f"{reached} The grown team took"
 
     def margin(saved: Estimate) -> str:
-        sooner = saved.value >= 0
-        bound = "at least " if saving.at_least == sooner else "at most "
-        return (
-            bound * (saving.at_least or saving.at_most)
-            + f"{_steps(abs(saved.value))} {'fewer' if sooner else 'more'} steps"
-            + " (within the seeds' spread)" * (saved.low <= 0 <= saved.high)
-        )
+        return _margin(saving, saved, _steps, "fewer steps", "more steps")
 
     return (
         f"{opening} {margin(saving.in_all)} counting the smaller teams' training, and "
@@ -132,18 +165,18 @@ def _race(method: Figures, baseline: Figures, goal: str) -> str:
     )
 
 
-def _timed(timing: Timing, steps: list[int]) -> str:
+def _timed(timing: Timing, amounts: Sequence[float], show: Show | None = None) -> str:
     if not timing.reached:
         return "never reached"
-    return "≥ " * (not timing.complete) + _cell(estimate(steps), _steps)
+    return "≥ " * (not timing.complete) + _cell(estimate(amounts), show or _steps)
 
 
-def _saved(method: Figures, saving: Saving, steps: Estimate) -> str:
+def _saved(method: Figures, saving: Saving, saved: Estimate, show: Show | None = None) -> str:
     if method.timing and not method.timing.reached:
         return "never reached"
     if not saving.known:
         return "unknown"
-    return "≥ " * saving.at_least + "≤ " * saving.at_most + _cell(steps, _steps)
+    return "≥ " * saving.at_least + "≤ " * saving.at_most + _cell(saved, show or _steps)
 
 
 def _cell(figure: Estimate, show: Show) -> str:
@@ -156,6 +189,10 @@ def _score_format(comparison: Comparison) -> Show:
     largest = max(abs(method.final.value) for method in comparison.methods) or 1
     decimals = max(1, 2 - math.floor(math.log10(largest)))
     return lambda value: f"{value:z.{decimals}f}"
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:z,.{int(abs(seconds) < 10)}f} s"
 
 
 def _steps(steps: float) -> str:

@@ -10,6 +10,7 @@ from rllib_ina.errors import InputError
 from rllib_ina.rllib.growable.config import GrowableConfig
 from rllib_ina.rllib.growable.variants import GROWABLE
 from rllib_ina.spec.layout import Layout
+from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.stages import Stage
 from rllib_ina.spec.team import AgentId
 
@@ -19,7 +20,7 @@ __all__ = ["growable"]
 def growable(
     config: AlgorithmConfig,
     *,
-    size: int | None = NotProvided,
+    size: Size | None = NotProvided,
     size_key: str | Callable[[int], Mapping[str, Any]] | None = NotProvided,
     layout: Layout | Mapping[str, Layout] | None = NotProvided,
     roles: Callable[[AgentId], Any] | None = NotProvided,

@@ -16,7 +16,8 @@ from rllib_ina.rllib.growable.runner import sized_runner
 from rllib_ina.rllib.growth import GrowingConfig, factory_of
 from rllib_ina.rllib.modules import module_ids
 from rllib_ina.spec.limits import MAX_SEED
-from rllib_ina.spec.stages import read_schedule, read_size, whole
+from rllib_ina.spec.sizes import read_size, whole
+from rllib_ina.spec.stages import read_schedule
 from rllib_ina.spec.team import AgentId, Team
 
 TEAM_SETTINGS = ("team_size", "size_key", "layout", "roles")
@@ -143,7 +144,8 @@ class GrowableConfig(GrowingConfig):
                 raise InputError("Give evaluation_config as overrides, or pass it to growable().")
             given = {name: getattr(given, name) for name in ("env_config", *TEAM_SETTINGS)}
             given = {name: x for name, x in given.items() if x != getattr(self, name)}
-        size_keys = replace(factory_of(self), env_config={}).entries(self.team_size or 1)
+        factory = replace(factory_of(self), env_config={})
+        size_keys = factory.keys or factory.entries(self.team_size or 1)
         entries = given.get("env_config", {})
         changed = [name for name in TEAM_SETTINGS if name in given]
         changed += [k for k in size_keys if k in entries and entries[k] != self.env_config.get(k)]

@@ -7,6 +7,7 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from rllib_ina.env.describe import agents_of
 from rllib_ina.env.factory import EnvFactory, is_rllib_env
+from rllib_ina.spec.sizes import Size
 
 
 class ParallelAdapter(MultiAgentEnv):
@@ -54,6 +55,6 @@ class ParallelAdapter(MultiAgentEnv):
         return {agent: values[agent] for agent in self.agents if agent in values}
 
 
-def make_env(factory: EnvFactory, size: int | None, **context: int) -> MultiAgentEnv:
+def make_env(factory: EnvFactory, size: Size | None, **context: int) -> MultiAgentEnv:
     env = factory.make(size, **context)
     return env if is_rllib_env(env) else ParallelAdapter(env)

@@ -22,6 +22,7 @@ from rllib_ina.errors import InputError
 from rllib_ina.rllib.growable.env import make_env
 from rllib_ina.rllib.growable.widening import Misfit, Widening, inherit_connector, role_of, shapes
 from rllib_ina.rllib.growth import factory_of
+from rllib_ina.spec.sizes import label, read_size, shifted
 from rllib_ina.spec.team import AgentId, Team
 
 ROWS = 32
@@ -32,6 +33,7 @@ class Assembly:
 
     def __init__(self, config: Any, team: Team) -> None:
         config = config.copy(copy_frozen=False)
+        config.env_config = config.env_config if team.env_config is None else team.env_config
         config.fit(team)
         size = team.size if config._has_resized or config.team_size else None
         self.team, self.module_of = team, config.module_of
@@ -48,7 +50,7 @@ def rehearse(config: Any, teams: list[Team]) -> None:
     """Raise `InputError` unless each team's modules and connectors carry over to the next."""
     if config._fitted_size is None and len(teams) == 1:
         teams = [*teams, *_neighbour(config, teams[0])]
-    elif config._team is not None and config._team.size != teams[0].size:
+    elif config._team is not None and config._team != teams[0]:
         teams = [config._team, *teams]
     if len(teams) == 1:
         return
@@ -57,12 +59,22 @@ def rehearse(config: Any, teams: list[Team]) -> None:
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         for old, new in pairwise(Assembly(config, team) for team in teams):
             try:
+                _check_actions(old.team, new.team)
                 _check_connector_states(old, new)
                 _check_modules(old, new)
             except Misfit as error:
                 raise InputError(
-                    f"From size {old.team.size} to {new.team.size}, {error}"
+                    f"From size {label(old.team.size)} to {label(new.team.size)}, {error}"
                 ) from error
+
+
+def _check_actions(old: Team, new: Team) -> None:
+    for role in new.roles:
+        if (was := old.role_named(role.name)) and not was.actions.matches(role.actions):
+            raise Misfit(
+                f"{role.agents[0]!r}'s action space changes from {was.action_space} to "
+                f"{role.action_space}. Use MAPPO, Team DQN or MADDPG-INA, whose actions can grow."
+            )
 
 
 def _neighbour(config: Any, team: Team) -> list[Team]:
@@ -70,7 +82,9 @@ def _neighbour(config: Any, team: Team) -> list[Team]:
     factory = factory_of(config)
     for step in (1, 2, -1, -2):
         try:
-            check_resize(factory, team, other := describe(factory, max(team.size + step, 1)))
+            other = describe(factory, read_size(shifted(team.size, step)))
+            check_resize(factory, team, other)
+            _check_actions(team, other)
             config.copy(copy_frozen=False).fit(other)
         except Exception:  # the environment and the mapping need not offer every size
             continue

@@ -40,7 +40,9 @@ def fit_weights(config: Any, module: str, given: State, own: State) -> State:
 
 def _role_wider_by(config: Any, role: Role, columns: int) -> Role | None:
     """The role at the size at which it observes that many more numbers."""
-    gain = sum(block.per_size * block.features for block in role.blocks)
+    if isinstance(config._team.size, tuple):  # several sizes may have one width
+        return None
+    gain = sum(sum(block.per_size) * block.features for block in role.blocks)
     if not gain or columns % gain or (size := config._team.size + columns // gain) < 1:
         return None
     return describe(factory_of(config), size).role_named(role.name)

@@ -89,3 +89,16 @@ def act_together(
 ) -> list[Arrays]:
     """Every role's actions for what it observes."""
     return [policy.act(own, exploration) for policy, own in zip(policies, obs, strict=False)]
+
+
+def act_mixed(
+    first: list[Policy], second: list[Policy], masks: list[np.ndarray], obs: list[Arrays]
+) -> list[Arrays]:
+    """Two teams' play, with the second's for the agents in each role's mask."""
+    actions = []
+    for one, other, mask, own in zip(first, second, masks, obs, strict=False):
+        action = (other if mask.all() else one).act(own)["action"]
+        if mask.any() and not mask.all():
+            action = np.where(mask[:, None], other.act(own)["action"], action)
+        actions.append({"action": action})
+    return actions

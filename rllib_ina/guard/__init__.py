@@ -1,0 +1,1 @@
+"""After a growth, the team that plays changes only when the learner has beaten it."""
