@@ -39,7 +39,7 @@ RACERS = {
 ABLATIONS = {  # the runs with each part, and without it
     "the gap between two sets": ("ablation/whole", "gap"),
     "teammates' coupling": ("ablation/whole", "coupling"),
-    "the cap on a block's variance": ("vmas_navigation/default", "block_variance"),
+    "the cap on a block's variance": ("vmas_balance/default", "block_variance"),
     "the stretched horizon": ("vmas_balance/default", "horizon"),
 }
 

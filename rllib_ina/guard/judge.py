@@ -127,6 +127,8 @@ class Judge:
         """A stage with no planned end has longer and rarer matches as it goes on."""
         length = max(clock.stage_end, clock.now) - clock.stage_start
         affordable = PLANNED * share * length / self._cost(clock)
-        fewest = np.clip(affordable / 2, 2, FEWEST) if clock.stage_end > self.closed else FEWEST
-        count = int(np.clip(affordable / (MATCHES + 1), fewest, MOST))
+        count = int(np.clip(affordable / (MATCHES + 1), FEWEST, MOST))
+        if clock.stage_end > self.closed:  # it must be able to pay for its closing match
+            allowed = PLANNED * self._allowance(clock.stage_end, share) / self._cost(clock)
+            count = max(2, min(count, int(min(affordable, allowed) / 2)))
         return count if self._needs_seeds else min(count, len(self.seeds))

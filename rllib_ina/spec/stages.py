@@ -59,13 +59,10 @@ def stages_reached(
         goal = stage.size or start
         ways = zip(numbers(size), numbers(goal), numbers(start), strict=True)
         is_past = all((now - aim) * (aim - before) >= 0 for now, aim, before in ways)
-        if is_past and (goal != start or stage.env_config) and changes.items() <= changed.items():
-            reached = index + 1
-            if size == goal and changes == changed:
-                break
-        elif not changed:
-            break
-        start = goal
+        is_passed = is_past and changes.items() <= changed.items() and reached == index
+        if size == goal and changes == changed and (changed or is_passed):
+            return index + 1
+        reached, start = reached + is_passed, goal
     return reached
 
 

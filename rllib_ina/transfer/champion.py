@@ -24,6 +24,8 @@ class Champion:
             for role, own in zip(models, self.policies, strict=True)
         ]
         self.take_over(range(len(models)))
+        for own, learner in zip(self.policies, policies, strict=True):  # exploring is the learner's
+            own.online, own.tensors["online"] = learner.online, learner.tensors["online"]
 
     def take_over(self, roles: Iterable[int], rows: slice = slice(None)) -> None:
         """Become the learner as it now is, in these roles."""

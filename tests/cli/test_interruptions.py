@@ -72,7 +72,10 @@ def test_a_local_run_ends_as_the_unbroken_one(unbroken, phase, number, tmp_path,
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_run_with_a_remote_runner_ends_with_the_right_team(algorithm, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    command, folder = f"{tiny(algorithm, ENV)} {STAGES} --runners 1 --out run", RunFolder("run")
+    command, folder = (
+        f"{tiny(algorithm, ENV)} {STAGES} --runners 1 --set judging_share=0 --out run",
+        RunFolder("run"),
+    )
     blows = BLOWS if algorithm == ALGORITHMS[0] else BLOWS[::3]  # each one starts Ray anew
     for phase, number, saved in [*blows, (None, 0, (3, 144))]:
         arguments = command.split() + ["--resume"] * folder.exists()

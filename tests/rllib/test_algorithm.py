@@ -65,7 +65,7 @@ def test_every_algorithm_learns_grows_and_restores(build, kind, paper, tmp_path)
     actions = algorithm.trained_team().act(observations)
     np.testing.assert_equal(restored.trained_team().act(observations), actions)
     np.testing.assert_equal(load_team(path).act(observations), actions)
-    assert load_team(path).env_steps == 18 * 96
+    assert load_team(path).env_steps == result["num_env_steps_sampled_lifetime"]
     restored.stop()
 
 

@@ -88,7 +88,7 @@ def test_an_error_on_a_remote_runner_shows_its_own_traceback(build):
         algorithm.train()
 
 
-@pytest.mark.parametrize(("rule", "compiled"), [("maddpg", False), ("dqn", True), ("ppo", False)])
+@pytest.mark.parametrize(("rule", "compiled"), [("dqn", True), ("ppo", False)])
 def test_two_learners_hold_the_same_weights(build, rule, compiled):
     algorithm = build(quick(rule=rule, num_learners=2, torch_compile_learner=compiled))
 

@@ -180,7 +180,7 @@ def test_a_constant_rate_falls_over_the_second_half_of_a_planned_stage(lr, end, 
 
 
 def test_a_plan_anneals_from_where_it_is_made_and_ends_at_a_growth(build):
-    algorithm = build(quick(rule="ppo", final_lr_share=0.0, judging_share=0))
+    algorithm = build(quick(rule="ppo", final_lr_share=0.0))
 
     def learns():
         before = algorithm.get_weights()["agent"]["online"]
