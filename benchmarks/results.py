@@ -155,7 +155,6 @@ def box() -> list[list]:
         ["", "seeds", *(f"{size} agents" for size in BOX_SIZES)],
         row("defaults", "box/default", "box/sixteen"),
         row("`--algo mappo`, grown 2, 4, 8", "box/mappo", "box/mappo"),
-        row("the same without advice", "box/no_advice", "box/no_advice"),
         row("`.paper()`, full length", "box/paper_full", "box/paper_full"),
         *([label, "", *cells] for label, *cells in box_baselines()[1:]),
     ]
@@ -202,7 +201,6 @@ def dips() -> list[list]:
             ("box/sixteen", 16),
         ],
         "box-pushing, five times as long": [("box/long", 8)],
-        "box-pushing without advice": [("box/no_advice", n) for n in (4, 6, 8, 16)],
         "Waterworld": [("water/four", 4), ("water/five", 5), ("water/six", 6)],
         "`simple_spread`": [("spread/default", 6)],
         "`simple_spread`, Team DQN": [("discrete/default", 6)],
@@ -327,14 +325,19 @@ def races() -> Iterator[tuple[str, dict[str, list[list[Row]]]]]:
 
 def peers() -> list[list]:
     table: list[list] = [["task", "peer", "its best score", "it gets there", "we get there"]]
+    shares = []  # of the time of each task's best peer
     for task, racers in races():
         ours, env = racers.pop(OURS), runs(f"{task}/default")[0].read_record().env
+        by_score = {}
         for label, (rows,) in racers.items():
             best = max(row["return_per_agent"] for row in rows)
             times = [seconds_to(rows, best)], [seconds_to(seed, best) for seed in ours]
             cells = (f"{spread(x, 0)} s" if np.isfinite(x).all() else "not always" for x in times)
             table.append([f"`{env}`", label, spread([best * TEAM_SIZES.get(task, 1)], 2), *cells])
-    return table
+            by_score[best] = np.mean(times[1]) / times[0][0]
+        shares.append(by_score[max(by_score)])
+    share = f"{np.exp(np.log(shares).mean()):.2f} of its time"
+    return [*table, ["geometric mean", "each task's best", "", "", share]]
 
 
 def draw_races() -> None:

@@ -77,7 +77,7 @@ class RunFolder:
         with files.reading(file):
             lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
             rows = (json.loads(line) for line in lines if line.strip())
-            return [row | {"size": size_from(row["size"])} for row in rows]
+            return [{k: size_from(x) if k == "size" else x for k, x in row.items()} for row in rows]
 
     def final_rows(self) -> list[Row]:
         """The final score of each stage that has one."""
