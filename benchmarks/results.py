@@ -311,14 +311,10 @@ def tasks() -> list[list]:
 
 
 def races() -> Iterator[tuple[str, dict[str, list[list[Row]]]]]:
-    """For each task that a peer has run: every seed's watched scores, by who made them."""
+    """For each task that a peer has run: every seed's scores, by who made them."""
     for task in dict.fromkeys(task for task, _ in FIELD_RUNS):
         logs = {label: runs(f"{task}/{name}") for name, label in RACERS.items()}
-        found = {
-            label: [[row for row in run.rows("scores") if not row.get("final")] for run in own]
-            for label, own in logs.items()
-            if own
-        }
+        found = {label: [run.rows("scores") for run in own] for label, own in logs.items() if own}
         if len(found) > 1 and OURS in found:
             yield task, found
 
