@@ -26,7 +26,8 @@ MOVED = {
 DERIVED = {"Team", "Role", "Block", "Actions", "Observations", "Leaf"}
 COLUMNS = {"present": "alive", "legal": "action_mask"}
 # Newer settings, with the values under which old teams trained
-ADDED = {"agent_bias": False, "compress_outliers": False, "padding_code": False}
+ADDED: State = {"agent_bias": False, "compress_outliers": False, "padding_code": False}
+ADDED |= {"memory": False, "encoders": None, "fcnet_activation": "relu"}
 ADDED_TO_RULES: dict[str, State] = {  # by a setting that marks the rule
     "action_penalty": {"greedy_share": 0.0, "compare_options": False},
     "team_values": {"greedy_share": 0.0, "temperature": 0.0, "advantage_learning": 0.0},

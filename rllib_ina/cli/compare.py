@@ -14,10 +14,16 @@ from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.cli import process
 from rllib_ina.cli.configs import make_config
 from rllib_ina.cli.display import Terminal
-from rllib_ina.cli.environment import default_algorithm, factory_from, stage_configs
+from rllib_ina.cli.environment import (
+    assignments_from,
+    default_algorithm,
+    factory_from,
+    planned_teams,
+    stage_configs,
+)
 from rllib_ina.cli.main import parser
 from rllib_ina.cli.train import scoring_from
-from rllib_ina.env.describe import describe
+from rllib_ina.env.copies import sharing_copies
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.experiment import Plan
 from rllib_ina.experiment.comparison import wording
@@ -65,9 +71,10 @@ def _refuse_training_options(options: Namespace) -> None:
             )
 
 
+@sharing_copies()
 def _plans(options: Namespace) -> dict[str, Plan]:
     factory = factory_from(options)
-    default = default_algorithm(describe(factory, options.team[0] if options.team else None))
+    default = default_algorithm(planned_teams(factory, options))
     names = [name.strip() for name in (options.methods or f"{default},scratch").split(",")]
     methods = {name: _parse(name, default) for name in names}
     if len(set(methods.values())) < len(names):
@@ -76,7 +83,7 @@ def _plans(options: Namespace) -> dict[str, Plan]:
     scoring.setdefault("evals", EVALS)
     for name, method in methods.items():
         try:
-            config = make_config(method.algorithm, method.paper, factory, options.set)
+            config = make_config(method.algorithm, method.paper, factory, assignments_from(options))
         except InputError as error:
             error.add_note(f"That is for the method {name}.")
             raise

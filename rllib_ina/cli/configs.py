@@ -17,6 +17,7 @@ def make_config(algorithm: str, paper: bool, factory: EnvFactory, assignments: A
     settings = _settings(config, assignments)
     config.environment(factory.env, env_config=dict(factory.env_config))
     config.team(size_key=factory.size_key, layout=factory.layout, roles=factory.roles)
+    config.team(fixed_roles=factory.fixed_roles)
     config.torch_compile_learner = config.torch_compile_worker = None  # unless --set says
     config.update_from_dict(settings)
     if config.team_size is not None:

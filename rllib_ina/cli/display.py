@@ -76,7 +76,7 @@ def decimals(value: float, standard_error: float = 0.0) -> int:
 def _score_table(rows: list[Row]) -> Table:
     def shown(row: Row, name: str) -> str:
         digits = decimals(row["return_per_agent"] or 0, row["standard_error"] or 0)
-        return "" if row[name] is None else f"{row[name]:z.{digits}f}"
+        return "" if row.get(name) is None else f"{row[name]:z.{digits}f}"
 
     columns: dict[str, Callable[[Row], str]] = {
         "team": lambda row: label(row["size"]),
@@ -85,6 +85,8 @@ def _score_table(rows: list[Row]) -> Table:
             f"{shown(row, 'return_per_agent')} ± {shown(row, 'standard_error')}"
         ),
     }
+    if any("random_return" in row for row in rows):
+        columns["random"] = lambda row: shown(row, "random_return")
     if any(row["newcomer_return"] is not None for row in rows):
         columns["newcomers"] = lambda row: shown(row, "newcomer_return")
     if any(row["terminated_share"] for row in rows):

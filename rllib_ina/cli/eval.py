@@ -6,7 +6,7 @@ from argparse import Namespace
 import torch
 
 from rllib_ina.cli.display import Terminal
-from rllib_ina.cli.environment import environment_from
+from rllib_ina.cli.environment import encoders_from, environment_from
 from rllib_ina.experiment import evaluate
 
 
@@ -18,6 +18,7 @@ def run(options: Namespace) -> None:
         episodes=options.episodes,
         seed=options.seed,
         max_episode_steps=options.max_episode_steps,
+        encoders=encoders_from(options),
         **environment_from(options),
     )
     if options.json:

@@ -47,7 +47,8 @@ def parser() -> ArgumentParser:
     train.add_argument(
         "--algo",
         choices=ALGORITHMS,
-        help="default: that of a saved run, else mappo for discrete actions, else maddpg-ina",
+        help="default: that of a saved run, else maddpg-ina for continuous actions and at most 8 "
+        "agents, else mappo",
     )
     train.add_argument("--paper", action="store_true", help="use the published method and settings")
     add_run_options(train)
@@ -122,6 +123,17 @@ def add_environment_options(parser: ArgumentParser) -> None:
     )
     add("--layout", metavar="module:callable", help="from a size to the blocks of an observation")
     add("--roles", metavar="module:callable", help="from an agent's id to its role")
+    add(
+        "--encoders", metavar="module:dict", help="your own networks for entries of the observation"
+    )
+    add(
+        "--fixed-role",
+        type=values.role_assignment,
+        action="append",
+        default=[],
+        metavar="ROLE=PLAYER",
+        help="a role that does not learn: module:callable, a saved team, or a folder of them",
+    )
     add(
         "--env-arg",
         type=values.assignment,

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from rllib_ina.cli.environment import environment_from
+from rllib_ina.cli.environment import encoders_from, environment_from
 from rllib_ina.cli.extras import needs
 from rllib_ina.experiment import render
 
@@ -18,6 +18,7 @@ def run(options: Namespace) -> None:
         seed=options.seed,
         fps=options.fps,
         max_episode_steps=options.max_episode_steps,
+        encoders=encoders_from(options),
         **environment_from(options),
     )
     print(f"Wrote {out}")

@@ -6,8 +6,14 @@ from typing import Any
 from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.cli.configs import make_config
 from rllib_ina.cli.display import Terminal
-from rllib_ina.cli.environment import default_algorithm, factory_from, stage_configs
-from rllib_ina.env.describe import describe
+from rllib_ina.cli.environment import (
+    assignments_from,
+    default_algorithm,
+    factory_from,
+    planned_teams,
+    stage_configs,
+)
+from rllib_ina.env.copies import sharing_copies
 from rllib_ina.experiment import Plan
 from rllib_ina.experiment.folder import RunFolder, team_in
 from rllib_ina.inference import files
@@ -22,12 +28,13 @@ RESOURCES = {
 }
 
 
+@sharing_copies()
 def run(options: Namespace) -> None:
     factory = factory_from(options)
-    team = describe(factory, options.team[0] if options.team else None)
-    algorithm = options.algo or _saved_algorithm(options) or _new_algorithm(team, options.paper)
+    teams = planned_teams(factory, options)
+    algorithm = options.algo or _saved_algorithm(options) or _new_algorithm(teams, options.paper)
     flags = [(name, getattr(options, flag)) for flag, name in RESOURCES.items()]
-    assignments = [(name, x) for name, x in flags if x is not None] + options.set
+    assignments = [(name, x) for name, x in flags if x is not None] + assignments_from(options)
     config = make_config(algorithm, options.paper, factory, assignments)
     if options.address:
         from rllib_ina.compat.ray import start_ray
@@ -46,10 +53,11 @@ def _saved_algorithm(options: Namespace) -> str | None:
     return next((name for name, x in ALGORITHMS.items() if x.path.endswith(f":{kind}")), None)
 
 
-def _new_algorithm(team: Team, paper: bool) -> str:
+def _new_algorithm(teams: list[Team], paper: bool) -> str:
     """--paper alone means one of the two papers on growing teams."""
-    default = default_algorithm(team)
-    return "team-dqn" if paper and default == "mappo" else default
+    if not paper:
+        return default_algorithm(teams)
+    return "team-dqn" if all(role.actions.choices for role in teams[0].roles) else "maddpg-ina"
 
 
 def train_and_show(config: Any, method: str, options: Namespace) -> None:

@@ -54,6 +54,13 @@ def stage_assignment(text: str) -> tuple[int, str, Any]:
     return int(stage), *assignment(rest)
 
 
+def role_assignment(text: str) -> tuple[str, str]:
+    role, _, player = (part.strip() for part in text.partition("="))
+    if not (role and player):
+        raise ArgumentTypeError(f"{text!r} is not ROLE=PLAYER, such as prey=my_task:flee")
+    return role, player
+
+
 def _stages(text: str) -> list[str]:
     parts = re.split(r"\s*,\s*|\s+", text.strip(" ,"))
     if any(re.fullmatch(r"0\d+", part) for part in parts):

@@ -82,7 +82,9 @@ def compile_update(
             torch._dynamo.mark_static_address(tensor)
     elif torch.backends.mkldnn.is_available():
         rewrites = {torch.ops.aten.bmm.default: _product, torch.ops.aten.baddbmm.default: _affine}
-    graph = make_fx(flat, rewrites, tracing_mode="fake")(*held, *example)
+    graph = make_fx(flat, rewrites, tracing_mode="fake", _allow_non_fake_inputs=True)(
+        *held, *example
+    )
     run = torch.compile(
         graph.forward,
         fullgraph=True,

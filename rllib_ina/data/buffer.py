@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rllib_ina.compat.torch import unfilled_memory
+from rllib_ina.spec.settings import MEMORY, SEQUENCE
 from rllib_ina.spec.team import Role, Team
 
 Transitions = list[dict[str, Tensor]]
@@ -49,14 +50,24 @@ class Buffer(ABC):
     """A ring of `capacity` rows. It takes no memory before its first row."""
 
     capacity: int
+    sequence = 1  # consecutive rows that are drawn together
 
     def __init__(self, team: Team, device: str = "cpu") -> None:
         self.team, self.device = team, device
+        self._lay_out({})
+
+    def hold_memory(self, *columns: str) -> None:
+        """For recurrent policies: keep these states too, and draw rows in sequences."""
+        self.sequence = SEQUENCE
+        self._lay_out(float_fields(**dict.fromkeys(columns, MEMORY), follows=1))
+
+    def _lay_out(self, more: Fields) -> None:
         self.columns: list[dict[str, Column]] = []
         self._widths: dict[str, int] = {}
-        for role in team.observers:
+        for role in self.team.observers:
             self.columns.append({})
-            for name, (dtype, width) in self.fields(role).items():
+            fields = self.fields(role) | ({} if role is self.team.state else more)
+            for name, (dtype, width) in fields.items():
                 start = self._widths.get(dtype, 0)
                 self.columns[-1][name] = Column(dtype, start, len(role.agents), width)
                 self._widths[dtype] = start + len(role.agents) * width
@@ -154,7 +165,8 @@ class RolloutBuffer(Buffer):
 
     def minibatches(self, rows: Tensor, size: int, generator: torch.Generator) -> Iterator[Packed]:
         """One epoch over `rows`, in random order. The few that fill no minibatch are left out."""
-        order = rows[torch.randperm(len(rows), generator=generator, device=self.device)]
+        runs = rows[: len(rows) - len(rows) % self.sequence].view(-1, self.sequence)
+        order = runs[torch.randperm(len(runs), generator=generator, device=self.device)].flatten()
         return map(self.gather, order.split(size)[: len(rows) // size])
 
     def clear(self) -> None:

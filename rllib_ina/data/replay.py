@@ -6,6 +6,7 @@ from rllib_ina.data.buffer import (
     Buffer,
     Fields,
     Packed,
+    Transitions,
     advice_fields,
     float_fields,
     observed_fields,
@@ -23,8 +24,12 @@ class TeamReplayBuffer(Buffer):
 
     def __init__(self, team: Team, capacity: int | None = None, device: str = "cpu") -> None:
         super().__init__(team, device)
-        self.capacity = capacity or max(1, min(DEFAULT_CAPACITY, DEFAULT_BYTES // self.row_bytes))
-        self._check_room()
+        self._asked = capacity
+        self._fit_capacity()
+
+    def hold_memory(self, *columns: str) -> None:
+        super().hold_memory(*columns)
+        self._fit_capacity()
 
     def fields(self, role: Role) -> Fields:
         observed = observed_fields(role) | observed_fields(role, "next_")
@@ -32,11 +37,23 @@ class TeamReplayBuffer(Buffer):
             return observed
         return observed | float_fields(action=role.actions.width, reward=1, discount=1)
 
+    def add(self, transitions: Transitions) -> None:
+        super().add(transitions)
+        for columns in self.unpack(self.storage) if self.sequence > 1 else ():
+            if "follows" in columns:  # the row before the oldest is now the newest
+                columns["follows"][self.added % self.capacity] = 0
+
     def sample(self, count: int, generator: torch.Generator) -> Packed:
-        rows = torch.randint(len(self), (count,), generator=generator, device=self.device)
+        shape = (count // self.sequence,)
+        rows = torch.randint(len(self), shape, generator=generator, device=self.device)
+        if self.sequence > 1:
+            steps = torch.arange(self.sequence, device=self.device)
+            rows = (rows[:, None] + steps).flatten() % len(self)
         return self.gather(rows)
 
-    def _check_room(self) -> None:
+    def _fit_capacity(self) -> None:
+        default = max(1, min(DEFAULT_CAPACITY, DEFAULT_BYTES // self.row_bytes))
+        self.capacity = self._asked or default
         on_gpu = self.device != "cpu"
         room = 0.8 * torch.cuda.mem_get_info(self.device)[1] if on_gpu else usable_memory()
         if (needed := self.capacity * self.row_bytes) > room:

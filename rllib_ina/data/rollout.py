@@ -7,7 +7,7 @@ import numpy as np
 from rllib_ina.data.episodes import Episodes
 from rllib_ina.spec.team import Arrays
 
-OBSERVED = ("obs", "pixels", "action_mask", "alive")
+OBSERVED = ("obs", "pixels", "action_mask", "alive", "memory")
 
 
 class Rollout(NamedTuple):
@@ -15,7 +15,7 @@ class Rollout(NamedTuple):
 
     All have what was observed before a step and, as "next_…", after it and before any reset. A role
     also has "action", "reward", "terminated" and its policy's extras, such as "log_prob". These
-    are 0 for an agent that is not alive.
+    are 0 for an agent that is not alive. A recurrent policy adds "memory" and "next_memory".
     """
 
     columns: list[Arrays]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from itertools import zip_longest
@@ -10,15 +9,14 @@ from typing import Any, NamedTuple
 
 from gymnasium import Space, spaces
 
-from rllib_ina.env.factory import EnvFactory, spaces_of
+from rllib_ina.env.copies import borrowed
+from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.known import known
 from rllib_ina.errors import InputError
-from rllib_ina.spec.layout import Block, Layout, blocks_at, show
+from rllib_ina.spec.layout import Block, Blocks, Layout, blocks_at, show
 from rllib_ina.spec.observations import NUMBERS, Observations
 from rllib_ina.spec.sizes import Size, label, numbers, shifted
 from rllib_ina.spec.team import AgentId, Role, stem
-
-Blocks = tuple[Block, ...]
 
 
 class Neighbour(NamedTuple):
@@ -32,14 +30,15 @@ class Neighbour(NamedTuple):
 Neighbours = Callable[[], list[Neighbour | None]]
 
 
-def read_blocks(factory: EnvFactory, env: Any, role: Role, size: Size) -> Blocks:
-    """The user's layout, else the environment's own, else ours, else what the space says."""
+def read_blocks(factory: EnvFactory, role: Role, size: Size) -> Blocks:
+    """Those that a layout gave the role, or else what its space says. It may try other sizes."""
     neighbours = cache(partial(_neighbours, factory, role.agents[0], size))
-    blocks = _of_layout(factory, env, role, size) or _of_space(role, neighbours)
+    blocks = role.blocks or _of_space(role, neighbours)
     return _with_options(replace(role, blocks=blocks), neighbours)
 
 
-def _of_layout(factory: EnvFactory, env: Any, role: Role, size: Size) -> Blocks:
+def blocks_of_layout(factory: EnvFactory, env: Any, role: Role, size: Size) -> Blocks:
+    """The user's layout, else the environment's own, else ours, else none."""
     width = role.observations.width
     layout = factory.layout or getattr(getattr(env, "unwrapped", env), "observation_layout", None)
     if isinstance(layout, Mapping):
@@ -95,8 +94,7 @@ def _with_options(role: Role, neighbours: Neighbours) -> Blocks:
     blocks, options = role.blocks, role.actions.width
     is_discrete = isinstance(role.action_space, spaces.Discrete)
     if said := [block for block in blocks if block.first_option is not None]:
-        needed = (said[0].first_option or 0) + (said[0].count or 0)
-        if len(said) > 1 or not is_discrete or needed > options:
+        if len(said) > 1 or not is_discrete or said[0].options_end > options:
             raise InputError(
                 f"The layout ({show(blocks)}) does not fit {role.agents[0]!r}'s actions, "
                 f"{role.action_space}. One set may have first_option, and it needs a Discrete "
@@ -128,8 +126,11 @@ def _neighbours(factory: EnvFactory, agent: AgentId, size: Size) -> list[Neighbo
     def along(axis: int) -> Neighbour | None:
         for step in (1, 2, -1, -2):
             try:
-                with closing(factory.make(shifted(size, step, axis))) as env:
-                    neighbour = Neighbour(step, *spaces_of(env, agent))
+                with borrowed(factory, shifted(size, step, axis)) as copy:
+                    env = copy.parallel
+                    neighbour = Neighbour(
+                        step, env.observation_space(agent), env.action_space(agent)
+                    )
                 Observations(neighbour.observation_space)
             except Exception:  # the environment need not offer other sizes
                 continue

@@ -1,13 +1,14 @@
 """Finding out before training whether an environment can train, and grow."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
 
+from rllib_ina.data.rollout import Rollout
 from rllib_ina.env.baselines import random_play
+from rllib_ina.env.copies import once, sharing_copies
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler
@@ -21,12 +22,17 @@ TRIAL_STEPS = 2
 
 def try_team(factory: EnvFactory, size: Size | None, steps: int = TRIAL_STEPS) -> Team:
     """Describe the team at `size`, and play a few random steps with it."""
+    return trial(factory, size, steps)[0]
+
+
+@once
+def trial(factory: EnvFactory, size: Size | None, steps: int) -> tuple[Team, Rollout]:
     team, random = describe(factory, size), np.random.default_rng(0)
-    with closing(Sampler(factory, size, team, num_envs=1, random=random)) as sampler:
-        sampler.run(random_play(team, random), steps)
-    return team
+    with Sampler(factory, size, team, num_envs=1, random=random).lent() as sampler:
+        return team, sampler.run(random_play(team, random), steps)
 
 
+@sharing_copies()
 def check_sizes(
     factory: EnvFactory,
     size: Size | None,
@@ -46,7 +52,11 @@ def check_sizes(
         teams.append(try_team(staged, at, steps))
     if size is None and any(later):
         check_own_size(factory, teams[0])
-    if size is not None and not later and len(teams[0].agents) != numbers(size)[0]:
+    if (
+        size is not None
+        and not (later or teams[0].has_fresh_ids)
+        and len(teams[0].agents) != numbers(size)[0]
+    ):
         try:
             larger = describe(factory, shifted(size, 1))
         except Exception:  # it minds the size, then
@@ -77,7 +87,9 @@ def check_resize(factory: EnvFactory, old: Team, new: Team) -> None:
                 f"{after.name!r} at size {second}. Pass roles= to .team() or growable()."
             )
     for after in new.roles:
-        if (was := old.role_named(after.name)) and (fault := _mismatch(was, after)):
+        if (was := old.role_named(after.name)) and (
+            fault := _mismatch(was, after, factory.encoded)
+        ):
             raise InputError(f"From size {first} to {second}, {after.agents[0]!r}'s {fault}")
 
 
@@ -86,7 +98,7 @@ def _check_agents(factory: EnvFactory, old: Team, new: Team) -> None:
     is_same = set(old.agents) == set(new.agents) and (
         len(factory.keys) < 2 or old.roles == new.roles
     )
-    if is_same and numbers(old.size)[0] != numbers(new.size)[0]:
+    if is_same and not new.has_fresh_ids and numbers(old.size)[0] != numbers(new.size)[0]:
         key = factory.key
         hint = nearest(key, factory.argument_names() - {key}) if isinstance(key, str) else ""
         raise InputError(
@@ -96,7 +108,7 @@ def _check_agents(factory: EnvFactory, old: Team, new: Team) -> None:
         )
 
 
-def _mismatch(old: Role, new: Role) -> str | None:
+def _mismatch(old: Role, new: Role, encoded: Container[str]) -> str | None:
     if not old.acts_like(new):
         return (
             f"action space changes from {old.action_space} to {new.action_space}. Only options for "
@@ -108,6 +120,7 @@ def _mismatch(old: Role, new: Role) -> str | None:
     unexplained = any(
         block.count is None
         and block.name in leaves
+        and block.name not in encoded
         and block.width != was.width
         and (block.name == "observation" or len(leaves[block.name].shape) > 1)
         for was in old.blocks

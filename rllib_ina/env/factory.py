@@ -9,45 +9,31 @@ from numbers import Real
 from typing import Any
 
 import pettingzoo
-from gymnasium import Space
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from rllib_ina.env.adapters.ids import MissingExtra, find_maker
+from rllib_ina.env.adapters.parallel import is_rllib_env
 from rllib_ina.env.adapters.tuples import TupleEnv, has_tuple_spaces
 from rllib_ina.env.known import known, split_id
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.layout import Layout
 from rllib_ina.spec.limits import check_team_size
 from rllib_ina.spec.sizes import Size, label, numbers, size_from
-from rllib_ina.spec.team import AgentId
+from rllib_ina.spec.team import AgentId, stem
 
 DEFAULT_SIZE_KEY = "n_agents"
 SizeKey = str | Sequence[str] | Callable[..., Mapping[str, Any]]
+CONTEXT = ("worker_index", "vector_index")
 
 
-class EnvConfig(dict):
-    """The `env_config` for RLlib-style environments. It notes the keys that they look for."""
+class Noting(dict):
+    """An `env_config` that notes the keys that an environment looks for."""
 
-    worker_index = vector_index = num_workers = 0
-
-    def __init__(self, entries: Mapping[str, Any]) -> None:
-        super().__init__(entries)
-        self.asked: set[str] = set()
+    asked: set[str]
 
     def get(self, key: str, default: Any = None) -> Any:
         self.asked.add(key)
         return super().get(key, default)
-
-
-def is_rllib_env(env: Any) -> bool:
-    kind = env if isinstance(env, type) else type(env)
-    return any(base.__name__ == "MultiAgentEnv" for base in kind.__mro__)
-
-
-def spaces_of(env: Any, agent: AgentId) -> tuple[Space, Space]:
-    if is_rllib_env(env):
-        return env.get_observation_space(agent), env.get_action_space(agent)
-    return env.observation_space(agent), env.action_space(agent)
 
 
 @dataclass(frozen=True)
@@ -59,8 +45,17 @@ class EnvFactory:
     size_key: SizeKey | None = None
     layout: Layout | Mapping[str, Layout] | None = None
     roles: Callable[[AgentId], Any] | None = None
-    creator: Callable[[Any], Any] | None = None  # what `tune.register_env` has for `env`
+    creator: Any = field(default=None, compare=False)  # what `tune.register_env` has for `env`
     state_layout: Layout | None = None
+    fixed_roles: Mapping[str, Any] | None = None  # who plays each role that does not learn
+    encoded: frozenset[str] = frozenset()  # the entries that the user's own networks read
+    isolated: bool = False  # each copy needs a process of its own
+    is_heavy: bool = False  # copies are costly
+    worker_index: int = 0
+    num_workers: int = field(default=0, compare=False)
+
+    def role_of(self, agent: AgentId) -> str:
+        return str(self.roles(agent)) if self.roles else stem(agent)
 
     @property
     def key(self) -> Any:
@@ -116,12 +111,16 @@ class EnvFactory:
             )
         return {**self.env_config, **dict(zip(self.keys, parts, strict=True))}
 
-    def make(self, size: Size | None, **context: int) -> Any:
+    def make(self, size: Size | None, vector_index: int = 0) -> Any:
         """A parallel PettingZoo environment or a `MultiAgentEnv`."""
-        factory, entries = self._factory(), EnvConfig(self.entries(size))
-        vars(entries).update(context)
+        factory, entries = self._factory(), self.entries(size)
+        indices = dict(zip(CONTEXT, (self.worker_index, vector_index), strict=True))
         try:
-            env = factory(entries) if self.creator or is_rllib_env(factory) else factory(**entries)
+            if self.creator or is_rllib_env(factory):
+                env = factory(_env_context()(entries, **indices, num_workers=self.num_workers))
+            else:
+                asked = inspect.signature(factory).parameters
+                env = factory(**{k: x for k, x in indices.items() if k in asked} | entries)
         except TypeError as error:
             refused = [key for key in entries if f"keyword argument {key!r}" in str(error)]
             if not refused:
@@ -141,7 +140,8 @@ class EnvFactory:
         """The settings that the environment seems to take, for hints."""
         factory, facts = self._factory(), known(self.env)
         if self.creator or is_rllib_env(factory):
-            entries = EnvConfig(self.env_config)
+            entries = type("Context", (Noting, _env_context()), {})(self.env_config, 0)
+            entries.asked = set()
             factory(entries).close()
             return entries.asked
         return {
@@ -177,10 +177,15 @@ class EnvFactory:
             return aec_to_parallel(env)
         if not is_rllib_env(env) and has_tuple_spaces(env):
             return TupleEnv(env)
-        if not hasattr(env, "possible_agents"):
+        if not (hasattr(env, "possible_agents") or isinstance(env, pettingzoo.ParallelEnv)):
             raise InputError(
                 f"{self.name} made a {type(env).__name__}, which has no possible_agents. Use a "
                 "PettingZoo environment, an RLlib MultiAgentEnv, or a Gymnasium environment whose "
                 "observation and action spaces are Tuples with an entry for each agent."
             )
         return env
+
+
+def _env_context() -> Any:
+    """Only an environment in RLlib's style needs it, and that has loaded RLlib already."""
+    return pkgutil.resolve_name("ray.rllib.env.env_context:EnvContext")

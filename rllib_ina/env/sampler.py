@@ -2,14 +2,19 @@
 
 import math
 from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from rllib_ina.data.episodes import Episodes
+from rllib_ina.data.memory import Memory
+from rllib_ina.data.rests import Rests
 from rllib_ina.data.rollout import Rollout
 from rllib_ina.env.baselines import Play
+from rllib_ina.env.copies import Copy, give_back, new_copy
 from rllib_ina.env.dict_envs import DictEnvs, Listener
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.vector import BatchedEnvs, Outcome, VectorEnv
@@ -33,7 +38,7 @@ def is_batched(env: Any, team: Team) -> bool:
     first = team.roles[0]
     alike = all(
         isinstance(role.observation_space, Box)
-        and not role.observations.images
+        and not (role.observations.images or role.actions.parts)
         and role.masked == first.masked
         and role.observation_space.shape == first.observation_space.shape
         and role.action_space == first.action_space
@@ -51,7 +56,10 @@ def episode_seeds(episodes: int, seed: int) -> np.ndarray:
 
 
 class Sampler:
-    """Every episode has a seed of its own, so its seed and its actions restore it."""
+    """Every episode has a seed of its own, so its seed and its actions restore it.
+
+    `prepare` gets each copy as it is made. With `restarts`, one that raises is made again.
+    """
 
     def __init__(
         self,
@@ -62,26 +70,53 @@ class Sampler:
         num_envs: int,
         random: np.random.Generator,
         listener: Listener | None = None,
-        worker_index: int = 0,
+        prepare: Callable[[Copy], None] = lambda copy: None,
+        restarts: bool = False,
     ) -> None:
-        self.team, self.random = team, random
-        self.env = factory.make(size, worker_index=worker_index)
+        self.team, self.random, self.copies = team, random, [new_copy(factory, size)]
         self.envs: VectorEnv
-        if listener is None and is_batched(self.env, team):
-            self.envs = BatchedEnvs(team, num_envs, self.env)
-        else:
-            others = [
-                factory.make(size, worker_index=worker_index, vector_index=index)
-                for index in range(1, num_envs)
-            ]
-            self.envs = DictEnvs(team, [self.env, *others], listener)
+        try:
+            prepare(self.copies[0])
+            if listener is None and is_batched(self.copies[0].parallel, team):
+                self.envs = BatchedEnvs(team, num_envs, self.copies[0].env)
+            else:
+                for _ in range(1, num_envs):
+                    self.copies.append(Copy(factory, size))
+                    prepare(self.copies[-1])
+                self.envs = DictEnvs(team, self.copies, listener, prepare if restarts else None)
+        except BaseException:
+            self.discard()
+            raise
+        self._memory, self._rests = Memory(), [Rests() for _ in team.roles]
         self._positions: list[Any] = [slice(None)] if len(team.roles) == 1 else team.positions
         self.seeds = np.full(num_envs, -1)  # -1 where no episode is under way
         self._returns, self._agent_steps, *_ = Episodes.blank(num_envs, len(team.agents))
         self._history: deque[list[np.ndarray]] = deque(maxlen=LONGEST_REPLAYED)
 
     def close(self) -> None:
-        self.envs.close()
+        for copy in self.copies:
+            copy.close()
+
+    def discard(self) -> None:
+        for copy in self.copies:
+            copy.discard()
+
+    @contextmanager
+    def lent(self) -> Iterator[Sampler]:
+        """For one use, after which another check may have its copy."""
+        try:
+            yield self
+        except BaseException:
+            self.discard()
+            raise
+        for copy in self.copies:
+            give_back(copy)
+
+    def batch_again(self) -> None:
+        """A batch knows only what its environment was when it was made."""
+        if isinstance(self.envs, BatchedEnvs):
+            self.envs = BatchedEnvs(self.team, self.envs.count, self.copies[0].env)
+            self.drop_episodes()
 
     def drop_episodes(self) -> None:
         self.seeds[:] = -1
@@ -89,15 +124,17 @@ class Sampler:
     def run(self, play: Play, steps: int) -> Rollout:
         """Carry on for `steps` steps in each env."""
         self._restart(np.flatnonzero(self.seeds < 0))
-        taken, finished, seeds = [], [Episodes.blank(0, len(self.team.agents))], []
+        taken, actions, seeds, finished = [], [], [], [Episodes.blank(0, len(self.team.agents))]
         for _ in range(steps):
-            taken.append(step := self._step(play))
-            if step.outcome.ended.any():
-                ended = np.flatnonzero(step.outcome.ended)
-                finished.append(self._episodes(ended, step.outcome))
-                seeds += self.seeds[ended].tolist()
-                self._restart(ended)
-        self._history.extend([role["action"] for role in step.acted] for step in taken)
+            step = self._step(play)
+            actions.append([role["action"] for role in step.acted])
+            taken.append(self._to_learn_from(step))
+            if (outcome := step.outcome).ended.any():
+                whole = np.flatnonzero(outcome.ended & ~_crashed(outcome))
+                finished.append(self._episodes(whole, outcome))
+                seeds += self.seeds[whole].tolist()
+                self._restart(np.flatnonzero(outcome.ended))
+        self._history.extend(actions)
         for _ in range(len(self._history) - self.envs.ages.max()):
             self._history.popleft()
         return Rollout(*self._columns(taken), Episodes.join(finished), np.array(seeds, int))
@@ -121,11 +158,11 @@ class Sampler:
             self._start(starting, seeds[episodes[starting] % len(seeds)])
             outcome = self._step(play, playing).outcome
             starting = np.flatnonzero((outcome.ended | (self.envs.ages >= max_steps)) & playing)
-            if len(starting):
-                for column, values in zip(result, self._episodes(starting, outcome), strict=True):
-                    column[episodes[starting]] = values
-                episodes[starting] = started + np.arange(len(starting))
-                started += len(starting)
+            if len(whole := starting[~_crashed(outcome)[starting]]):  # the others start again
+                for column, values in zip(result, self._episodes(whole, outcome), strict=True):
+                    column[episodes[whole]] = values
+                episodes[whole] = started + np.arange(len(whole))
+                started += len(whole)
         self.drop_episodes()
         return result
 
@@ -135,6 +172,8 @@ class Sampler:
             "seeds": self.seeds.copy(),
             "ages": self.envs.ages.copy(),
             "history": list(self._history),
+            "memory": dict(self._memory.states),
+            "rests": [Rests(own.held).held for own in self._rests],
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -155,15 +194,34 @@ class Sampler:
                 ended = self._step(lambda _: acted, playing).outcome.ended  # noqa: B023
                 known &= ~(ended & playing)  # the environment is not deterministic
         self.seeds[~known] = -1
+        self._memory = Memory(state.get("memory"))
+        self._rests = list(map(Rests, state.get("rests", [None] * len(self._rests))))
 
     def _step(self, play: Play, only: np.ndarray | None = None) -> Step:
         obs, ages = self.envs.obs, self.envs.ages.copy()
-        acted = play(obs)
+        acted = self._memory.act(play, obs)
         outcome = self.envs.step([role["action"] for role in acted], only)
         self._returns += outcome.rewards
         for positions, role in zip(self._positions, obs, strict=False):
             self._agent_steps[:, positions] += role["alive"][..., 0]
+        for r in self._memory.states:
+            self._memory.forget(r, outcome.terminated[:, self._positions[r]])
         return Step(obs, acted, outcome, ages)
+
+    def _to_learn_from(self, step: Step) -> Step:
+        """With each resting agent's transition delayed, and none from a copy that crashed."""
+        outcome, obs, acted = step.outcome, list(step.obs), list(step.acted)
+        if outcome.resting is None and outcome.crashed is None and not self._rests[0].held:
+            return step
+        rewards = outcome.rewards.copy()
+        resting = np.zeros_like(outcome.terminated) if outcome.resting is None else outcome.resting
+        for r, positions in enumerate(self._positions):
+            row = obs[r] | acted[r] | {"reward": rewards[:, positions, None]}
+            row = self._rests[r].delay(row, resting[:, positions, None])
+            row["alive"] *= ~_crashed(outcome)[:, None, None]
+            obs[r], acted[r] = ({name: row[name] for name in own} for own in (obs[r], acted[r]))
+            rewards[:, positions] = row["reward"][..., 0]
+        return Step(obs, acted, outcome._replace(rewards=rewards), step.ages)
 
     def _episodes(self, envs: np.ndarray, last: Outcome) -> Episodes:
         ended = last.ended[envs]
@@ -175,14 +233,14 @@ class Sampler:
         """A rollout's `columns`, `ended` and `ages`."""
         obs, acted, outcomes, ages = zip(*steps, strict=True)
         next_obs, *by_agent = zip(*outcomes, strict=True)
-        rewards, terminated, ended = map(np.array, by_agent)
+        rewards, terminated, ended = map(np.array, by_agent[:3])
         columns = [
             _stacked(obs, index) | _stacked(next_obs, index, "next_")
             for index in range(len(self.team.observers))
         ]
         for r, (positions, role) in enumerate(zip(self._positions, columns, strict=False)):
             own = _stacked(acted, r) | {"reward": rewards[:, :, positions, None]}
-            role |= {name: x * role["alive"] for name, x in own.items()}
+            role |= {k: x if k.endswith("memory") else x * role["alive"] for k, x in own.items()}
             role["terminated"] = terminated[:, :, positions, None]
         return columns, ended, np.array(ages)
 
@@ -193,6 +251,13 @@ class Sampler:
         if len(envs):
             self.seeds[envs], self._returns[envs], self._agent_steps[envs] = seeds, 0, 0
             self.envs.reset(envs, seeds)
+            for r, rests in enumerate(self._rests):
+                rests.drop(envs)
+                self._memory.forget(r, envs)
+
+
+def _crashed(outcome: Outcome) -> np.ndarray:
+    return np.zeros_like(outcome.ended) if outcome.crashed is None else outcome.crashed
 
 
 def _stacked(steps: tuple[list[Arrays], ...], observer: int, prefix: str = "") -> Arrays:

@@ -1,6 +1,5 @@
 """Scoring a trained team on fresh episodes, without Ray."""
 
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +8,7 @@ import numpy as np
 from rllib_ina.data.episodes import Episodes
 from rllib_ina.env.baselines import Play
 from rllib_ina.env.check import check_resize
+from rllib_ina.env.copies import borrowed, sharing_copies
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import Sampler, episode_seeds, is_batched
@@ -18,7 +18,7 @@ from rllib_ina.inference.trained import TrainedTeam, playing_policies
 from rllib_ina.nn.policy import act_together
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS
 from rllib_ina.spec.sizes import Size
-from rllib_ina.spec.team import Team
+from rllib_ina.spec.team import AgentId, Team
 
 NUMBERS_AT_ONCE = 2**18  # observed by all the envs of a step, which bounds the networks' memory
 
@@ -35,7 +35,12 @@ def team_at(trained: TrainedTeam, factory: EnvFactory, size: Size | None) -> Tra
 
     The saved team knows its own roles and layout, so the user need not give them again.
     """
-    team = describe(replace(factory, roles=trained.role_name, layout=None), size)
+    fixed = factory.fixed_roles or {}
+
+    def role_of(agent: AgentId) -> str:
+        return own if (own := factory.role_of(agent)) in fixed else trained.role_name(agent)
+
+    team = describe(replace(factory, roles=role_of, layout=None), size)
     if size and size != trained.team.size and team.agents == trained.team.agents:
         check_resize(factory, trained.team, team)
     policies = [trained.policy_for(role, team.size) for role in team.roles]
@@ -63,6 +68,7 @@ def newcomers(trained: TrainedTeam, team: Team) -> list[int]:
     return [position for position, agent in enumerate(team.agents) if agent in joined]
 
 
+@sharing_copies()
 def score(
     factory: EnvFactory,
     size: Size | None,
@@ -72,10 +78,10 @@ def score(
     seed: int = 0,
     max_episode_steps: int = MAX_EPISODE_STEPS,
 ) -> Episodes:
-    with closing(factory.make(size)) as env:
-        most = 256 if is_batched(env, team) else 8
+    with borrowed(factory, size) as copy:
+        most = 256 if is_batched(copy.parallel, team) else 1 if factory.is_heavy else 8
     observed = sum(len(r.agents) * (r.width + r.observations.pixel_count) for r in team.roles)
     count = min(episodes, most, max(1, NUMBERS_AT_ONCE // max(1, observed)))
     random = np.random.default_rng(seed)
-    with closing(Sampler(factory, size, team, num_envs=count, random=random)) as sampler:
+    with Sampler(factory, size, team, num_envs=count, random=random).lent() as sampler:
         return sampler.score(play, episode_seeds(episodes, seed), max_episode_steps)

@@ -1,13 +1,13 @@
 """The environment's `state()`, which central critics read beside the agents' observations."""
 
 import logging
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from rllib_ina.env.copies import borrowed
 from rllib_ina.env.factory import EnvFactory
 from rllib_ina.env.sampler import is_batched
 from rllib_ina.errors import InputError
@@ -25,7 +25,8 @@ logger = logging.getLogger("rllib_ina")
 def with_state(factory: EnvFactory, size: Size | None, team: Team, required: bool) -> Team:
     """The team with the environment's state, if that is `required` or adds something."""
     plain, required = replace(team, state=None), required or bool(factory.state_layout)
-    with closing(factory.make(size)) as env:
+    with borrowed(factory, size) as copy:
+        env = copy.parallel
         observations = env.reset(seed=0)[0]
         try:
             if not callable(getattr(env, "state", None)):
@@ -48,7 +49,7 @@ def with_state(factory: EnvFactory, size: Size | None, team: Team, required: boo
         for agent in team.agents
         if agent in observations
     ]
-    if len(numbers) and np.array_equal(numbers, np.concatenate(observed), equal_nan=True):
+    if len(numbers) and np.array_equal(numbers, np.concatenate([[], *observed]), equal_nan=True):
         return plain  # a central critic has these numbers already
     too_large = role.observations.images or role.width > max(SMALL_STATE, sum(map(len, observed)))
     if too_large or loses_batching:

@@ -16,6 +16,8 @@ class Outcome(NamedTuple):
     rewards: np.ndarray  # [envs, agents]
     terminated: np.ndarray  # [envs, agents]
     ended: np.ndarray  # [envs]: the episode is over
+    resting: np.ndarray | None = None  # [envs, agents]: it has acted, and acts again later
+    crashed: np.ndarray | None = None  # [envs]: the step is void, and the episode is lost
 
 
 class VectorEnv(ABC):
@@ -70,23 +72,17 @@ class VectorEnv(ABC):
     @abstractmethod
     def _step(self, actions: list[np.ndarray], only: np.ndarray | None) -> Outcome: ...
 
-    @abstractmethod
-    def close(self) -> None: ...
-
 
 class BatchedEnvs(VectorEnv):
     """An environment that steps all its envs in one call: `env.batched(count)`."""
 
     def __init__(self, team: Team, count: int, env: Any) -> None:
         super().__init__(team, count)
-        self.env, self.batch = env, env.batched(count)
+        self.batch = env.batched(count)
         first = team.roles[0]
         self._shape = (len(team.agents), *(first.observation_space.shape or ()))
         self._positions: list[Any] = [slice(None)] if len(team.roles) == 1 else team.positions
         self._alive = np.ones((count, len(team.agents), 1), np.float32)
-
-    def close(self) -> None:
-        self.env.close()
 
     def last_infos(self, indices: np.ndarray) -> list[dict[str, float]]:
         infos = self.batch.infos() if hasattr(self.batch, "infos") else {}

@@ -1,6 +1,5 @@
 """How long each task trains, and on how many episodes it is scored, unless the user says."""
 
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from rllib_ina.env.baselines import random_play
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.probe import probed
 from rllib_ina.env.sampler import Sampler
 from rllib_ina.spec.sizes import Size
 
@@ -38,7 +38,8 @@ def budget(env: object) -> Budget:
 
 def steps_for_episodes(factory: EnvFactory, size: Size | None) -> int:
     """The steps of `EPISODES` episodes of random play, since long episodes take longer to learn."""
+    factory = probed(factory, size)
     team, random = describe(factory, size), np.random.default_rng(0)
-    with closing(Sampler(factory, size, team, num_envs=1, random=random)) as sampler:
+    with Sampler(factory, size, team, num_envs=1, random=random).lent() as sampler:
         played = sampler.score(random_play(team, random), np.arange(3), MOST_STEPS // EPISODES + 1)
     return min(MOST_STEPS, EPISODES * round(played.lengths.mean()))

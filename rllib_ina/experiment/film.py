@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from rllib_ina.data.memory import Memory
 from rllib_ina.env.baselines import Play
+from rllib_ina.env.copies import Copy
 from rllib_ina.env.dict_envs import DictEnvs
 from rllib_ina.env.sampler import episode_seeds
 from rllib_ina.env.score import newcomers, team_and_play
@@ -43,33 +45,36 @@ def render(
     check_seed(seed)
     trained, factory, size = load_with_env(path, size, **environment)
     team, play = team_and_play(trained, factory, size)
-    env = replace(factory, env_config={**factory.env_config, "render_mode": "rgb_array"}).make(size)
-    if hasattr(env, "newcomers"):
+    copy = Copy(
+        replace(factory, env_config={**factory.env_config, "render_mode": "rgb_array"}), size
+    )
+    if hasattr(env := copy.env, "newcomers"):
         env.newcomers = [team.agents[position] for position in newcomers(trained, team)]
     fps = fps or getattr(env, "metadata", {}).get("render_fps", 10)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with closing(env), TemporaryDirectory(prefix=".", dir=out.parent) as staging:
-        frames = _frames(env, team, play, episode_seeds(episodes, seed), fps, max_episode_steps)
+    with closing(copy), TemporaryDirectory(prefix=".", dir=out.parent) as staging:
+        frames = _frames(copy, team, play, episode_seeds(episodes, seed), fps, max_episode_steps)
         write(frames, Path(staging, out.name), fps)
         Path(staging, out.name).replace(out)
     return out
 
 
 def _frames(
-    env: Any, team: Team, play: Play, seeds: np.ndarray, fps: int, max_steps: int
+    copy: Copy, team: Team, play: Play, seeds: np.ndarray, fps: int, max_steps: int
 ) -> Iterator[np.ndarray]:
-    envs = DictEnvs(team, [env])
+    envs = DictEnvs(team, [copy])
 
     def frame() -> np.ndarray:
-        if not isinstance(picture := env.render(), np.ndarray):
+        if not isinstance(picture := copy.env.render(), np.ndarray):
             raise InputError('The environment drew no picture with render_mode="rgb_array".')
         return np.array(picture, np.uint8)
 
     for seed in seeds[:, None]:
         envs.reset(np.zeros(1, int), seed)
+        memory = Memory()
         for _ in range(max_steps):
             yield frame()
-            if envs.step([role["action"] for role in play(envs.obs)]).ended[0]:
+            if envs.step([role["action"] for role in memory.act(play, envs.obs)]).ended[0]:
                 break
         yield from [frame()] * (1 + round(HOLD * fps))
 

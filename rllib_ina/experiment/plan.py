@@ -107,9 +107,9 @@ class Plan:
     def teams(self) -> list[Team]:
         """The team of each stage, once it is known that each can train and grow into the next."""
         from rllib_ina.env.check import check_sizes
-        from rllib_ina.rllib.growth import factory_of
+        from rllib_ina.rllib.growth import factory_of, probe_copies
 
-        config = self.first_config()
+        probe_copies(config := self.first_config())
         later, changes = (self.sizes or [])[1:], self.changes()[1:]
         teams = check_sizes(factory_of(config), config.team_size, later, changes=changes)
         config.check_teams(teams)

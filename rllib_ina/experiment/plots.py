@@ -26,7 +26,7 @@ PANELS = {"return_per_agent": "Whole team", "newcomer_return": "Newcomers"}
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 DASHES = ("-", (0, (6, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1, 1)), (0, (4, 1, 1, 1, 1, 1)))
 GREY = "#444444"
-BASELINE = {"color": GREY, "linestyle": (0, (3, 1.5))}
+BASELINE: Row = {"color": GREY, "linestyle": (0, (3, 1.5))}
 MOST_POINTS = 150  # in a stage; a longer log is averaged in bins
 STYLE: Any = {
     "font.size": 9,
@@ -72,6 +72,10 @@ def draw_run(folder: RunFolder) -> None:
                 for steps, returns in _stages(rows, key).values():
                     lone: Row = {"marker": "."} if len(steps) == 1 else {}
                     (legend[label],) = axes.plot(steps, returns, clip_on=False, **lone | style)
+        for stage, row in enumerate(row for row in scores if row["final"]):
+            if (level := row.get("random_return")) is not None:
+                span, axes = record.bounds[stage : stage + 2], panels["return_per_agent"]
+                (legend["random play"],) = axes.plot(span, [level] * 2, linewidth=1, **BASELINE)
         _finish(figure, panels, legend, {_schedule(record): GREY})
         figure.savefig(folder.path / "curve.png")
 

@@ -12,6 +12,7 @@ from typing import Any
 from ray.tune.utils import flatten_dict
 
 from rllib_ina.compat.torch import has_compiler
+from rllib_ina.env.copies import sharing_copies
 from rllib_ina.errors import InputError
 from rllib_ina.experiment.events import EventLog
 from rllib_ina.experiment.folder import Location, RunFolder, locked
@@ -33,6 +34,7 @@ LOGGED = ("team/", "env_runners/", "learners/", "evaluation/")
 EVAL_SEED, FINAL_SEED = 1, 0  # a final score never uses the episodes that were watched
 
 
+@sharing_copies()
 def train(
     plan: Plan,
     out: Location | None = None,
@@ -241,6 +243,7 @@ class Run:
             scoring["episodes" if final else "eval_episodes"],
             FINAL_SEED if final else EVAL_SEED,
             scoring["max_episode_steps"],
+            beside_random=final,
         )
         del figures["agent_returns"]
         self.cpu_offset -= time.process_time() - started  # the log's CPU time is training's alone

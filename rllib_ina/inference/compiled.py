@@ -15,7 +15,7 @@ class CompiledPolicies:
 
     def __init__(self, policies: list[Policy], envs: int, explore: bool) -> None:
         self.policies, self.explore = policies, explore
-        self._obs = [policy.role.blank(envs) for policy in policies]
+        self._obs = [policy.with_memory(policy.role.blank(envs)) for policy in policies]
         for obs in self._obs:
             del obs["alive"]
         inputs = [
@@ -29,6 +29,7 @@ class CompiledPolicies:
         self._run = compile_function(self._outputs, inputs)
 
     def __call__(self, obs: list[Arrays], exploration: Exploration | None) -> list[Arrays]:
+        obs = [policy.with_memory(own) for policy, own in zip(self.policies, obs, strict=False)]
         for own, given in zip(self._obs, obs, strict=False):
             for name, column in own.items():
                 column[...] = given[name]

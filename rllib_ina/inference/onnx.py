@@ -11,8 +11,9 @@ from torch import Tensor
 
 from rllib_ina.inference.trained import TrainedTeam
 from rllib_ina.nn.policy import Policy
+from rllib_ina.spec.actions import Actions
 from rllib_ina.spec.observations import MASK_KEY, Leaf
-from rllib_ina.spec.team import Role
+from rllib_ina.spec.settings import MEMORY
 
 
 class _Deployed(torch.nn.Module):
@@ -22,7 +23,7 @@ class _Deployed(torch.nn.Module):
         self.draws = [bool(policy.tensors["temperature"].any()) for policy in policies]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        given, actions = (x.transpose(0, 1) for x in inputs), []
+        given, outputs = (x.transpose(0, 1) for x in inputs), []
         for policy, draws in zip(self.policies, self.draws, strict=True):
             role = policy.role
             numbers = [_numbers(leaf, next(given)) for leaf in role.observations.numbers]
@@ -32,22 +33,32 @@ class _Deployed(torch.nn.Module):
                 obs["pixels"] = torch.cat(pixels, -1)
             if role.masked:
                 obs["action_mask"] = next(given)
+            if remembers := policy.network.architecture.memory:
+                obs["memory"] = next(given)
             scores = policy.outputs(policy.average, policy.tensors["obs_units"], obs)
+            scores, state = scores.split([role.actions.width, MEMORY * remembers], -1)
             if draws:
                 gumbel = -torch.rand_like(scores).clamp(1e-7, 1 - 1e-7).log().neg().log()
                 scores = scores + policy.tensors["temperature"] * gumbel
-            actions.append(_to_env(role, scores).transpose(0, 1))
-        return tuple(actions)
+            outputs += [*_to_env(role.actions, scores, "").values(), *[state] * remembers]
+        return tuple(x.transpose(0, 1) for x in outputs)
 
 
 def export_onnx(trained: TrainedTeam, file: Path) -> None:
     """Inputs are float32 [envs, agents, *shape], named "role/entry"."""
     shapes = {}
+    outputs: list[str] = []
     for role in trained.team.roles:
         for leaf in role.observations.numbers + role.observations.images:
             shapes[f"{role.name}/{leaf.name}"] = (len(role.agents), *leaf.space.shape)
         if role.masked:
             shapes[f"{role.name}/{MASK_KEY}"] = (len(role.agents), role.actions.width)
+        outputs += _to_env(
+            role.actions, torch.zeros(1, 1, role.actions.width), f"{role.name}/action"
+        )
+        if trained.policies[0].network.architecture.memory:
+            shapes[f"{role.name}/memory"] = (len(role.agents), MEMORY)
+            outputs.append(f"{role.name}/next_memory")
     envs = torch.export.Dim("envs")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -56,7 +67,7 @@ def export_onnx(trained: TrainedTeam, file: Path) -> None:
             tuple(torch.zeros(2, *shape) for shape in shapes.values()),
             file,
             input_names=list(shapes),
-            output_names=[f"{role.name}/action" for role in trained.team.roles],
+            output_names=outputs,
             dynamic_shapes=(tuple({0: envs} for _ in shapes),),
             external_data=False,
             verbose=False,
@@ -76,9 +87,12 @@ def _numbers(leaf: Leaf, x: Tensor) -> Tensor:
     return (x.index_select(-1, entries) == torch.tensor(options, dtype=x.dtype)).float()
 
 
-def _to_env(role: Role, scores: Tensor) -> Tensor:
-    """`Actions.to_env`, for tensors."""
-    actions = role.actions
+def _to_env(actions: Actions, scores: Tensor, name: str) -> dict[str, Tensor]:
+    """`Actions.to_env`, for tensors. Each part of a Dict or a Tuple has its own."""
+    if actions.parts:
+        parts = zip(actions.parts.items(), scores.tensor_split(actions.ends[:-1], -1), strict=True)
+        nested = (_to_env(part, own, f"{name}/{key}") for (key, part), own in parts)
+        return {name: x for outputs in nested for name, x in outputs.items()}
     if actions.choices:
         picks = [part.argmax(-1) for part in scores.split(actions.choices, -1)]
         values = torch.stack(picks, -1) + torch.tensor(actions.start)
@@ -87,4 +101,4 @@ def _to_env(role: Role, scores: Tensor) -> Tensor:
             torch.tensor(x) for x in (actions.middle, actions.reach, actions.low, actions.high)
         )
         values = (middle + reach * scores).clamp(low, high)
-    return values.reshape(*scores.shape[:2], *actions.shape)
+    return {name: values.reshape(*scores.shape[:2], *actions.shape)}

@@ -11,13 +11,11 @@ from rllib_ina.errors import InputError
 from rllib_ina.nn.features import column_labels
 from rllib_ina.nn.networks import PolicyNetwork
 from rllib_ina.nn.policy import Policy
-from rllib_ina.spec.layout import Block
+from rllib_ina.spec.layout import Blocks
 from rllib_ina.spec.observations import MASK_KEY
 from rllib_ina.spec.team import AgentId, Role
 from rllib_ina.transfer.inheritance import identity_models
 from rllib_ina.transfer.remap import remap, remap_weights
-
-Blocks = tuple[Block, ...]
 
 
 def counts_in(role: Role, observation: Any, info: Any) -> tuple[dict[str, int], int | None]:
@@ -26,7 +24,7 @@ def counts_in(role: Role, observation: Any, info: Any) -> tuple[dict[str, int], 
     counts = {
         leaf.name: len(leaf.read(observation, True)) // sets[leaf.name].features
         for leaf in role.observations.numbers
-        if leaf.name in sets
+        if leaf.name in sets and leaf.path
     }
     holder = info if role.mask_in_info else observation
     has_mask = role.option_set and role.masked and isinstance(holder, Mapping)
@@ -38,6 +36,9 @@ def fitted_blocks(role: Role, width: int, counts: Mapping[str, int], options: in
 
     `counts` of some sets, and the number of `options`, tell apart sizes of several numbers.
     """
+    same_counts = all(counts.get(block.name, block.count) == block.count for block in role.blocks)
+    if same_counts and width == role.width and options in (None, role.actions.width):
+        return role.blocks
     if (own := role.option_set) and options and options != role.actions.width:
         counts = {own.name: options - (own.first_option or 0), **counts}
     blocks = tuple(
@@ -103,9 +104,8 @@ def with_blocks(role: Role, blocks: Blocks, options: int | None = None) -> Role:
     """The role with other counts of entities. Unless `options` are given, they follow their set."""
     changed = replace(role, blocks=blocks)
     if (was := role.option_set) and (now := changed.option_set):
-        needed = (now.first_option or 0) + (now.count or 0)
-        is_padded = role.actions.width > (was.first_option or 0) + (was.count or 0)
-        count = max(needed, options or role.actions.width * is_padded)
+        is_padded = role.actions.width > was.options_end
+        count = max(now.options_end, options or role.actions.width * is_padded)
         space: Any = role.action_space
         return replace(
             changed, action_space=spaces.Discrete(count, start=space.start, dtype=space.dtype)

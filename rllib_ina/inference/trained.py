@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from copy import copy
 from functools import lru_cache
 from operator import mul
 from os import PathLike
@@ -17,9 +17,11 @@ from safetensors.numpy import save as serialize
 from rllib_ina import format1
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.inference import files
-from rllib_ina.inference.resizing import Blocks, counts_in, fitted_blocks, resized
+from rllib_ina.inference.resizing import counts_in, fitted_blocks, resized
 from rllib_ina.nn.networks import PolicyNetwork
 from rllib_ina.nn.policy import Policy
+from rllib_ina.nn.stack import row_width
+from rllib_ina.spec.layout import Blocks
 from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.sizes import Size, numbers
 from rllib_ina.spec.team import AgentId, Arrays, Role, Team, stem
@@ -41,6 +43,18 @@ class TrainedTeam:
                 "The team's weights hold NaN or infinity, so it cannot play or be saved."
             )
         self._by_role = {policy.role.name: policy for policy in policies}
+        self._memory: dict[tuple[int, AgentId], np.ndarray] = {}  # by env and agent
+        self._random: np.random.Generator | None = None  # of a stand-in
+
+    def reset(self, env: int | None = None) -> None:
+        """Forget the episode, in all envs or in one of those that `act` gets in a list."""
+        self._memory = {key: x for key, x in self._memory.items() if env not in (None, key[0])}
+
+    def stand_in(self, random: np.random.Generator) -> TrainedTeam:
+        """The team for one episode of a fixed role. With one role, it plays any agent."""
+        other = copy(self)
+        other._memory, other._random = {}, random
+        return other
 
     @property
     def agent_ids(self) -> list[AgentId]:
@@ -75,7 +89,8 @@ class TrainedTeam:
             if not np.isfinite(obs["obs"]).all():
                 agent = role.agents[np.argwhere(~np.isfinite(obs["obs"]))[0, 1]]
                 raise InputError(f"Agent {agent!r} cannot act: its observation is not finite.")
-            chosen = role.actions.to_env(policy.act(obs)["action"])
+            policy.random = self._random or policy.random
+            chosen = role.actions.to_env(self._recalling(policy, obs, entries)["action"])
             for row, index, agent in entries:
                 actions[row][agent] = chosen[row, index]
         return actions
@@ -86,8 +101,11 @@ class TrainedTeam:
         if agent in known:
             return self.team.roles[known[agent][0]].name
         alike = {r for other, (r, _) in known.items() if stem(other) == stem(agent)}
+        if len(self.policies) == 1 and (self.team.has_fresh_ids or self._random):
+            return self.team.roles[0].name
         if len(alike) != 1:
-            raise InputError(f"The team has no role for {agent!r}.{nearest(agent, known)}")
+            hint = nearest(agent, known) or " If its role was fixed, say who plays it."
+            raise InputError(f"The team has no role for {agent!r}.{hint}")
         return self.team.roles[alike.pop()].name
 
     def policy_for(self, role: Role, size: Size) -> Policy:
@@ -115,7 +133,7 @@ class TrainedTeam:
                 "format_version": files.FORMAT_VERSION,
                 "env_steps": self.env_steps,
                 "origin": self.origin,
-                "architecture": asdict(self.policies[0].network.architecture),
+                "architecture": self.policies[0].network.architecture.as_data(),
                 "team": self.team.to_json(),
             },
             indent=1,
@@ -130,6 +148,17 @@ class TrainedTeam:
         (folder / WEIGHTS).write_bytes(serialize(arrays, {"description": description}))
         (folder / files.DESCRIPTION).write_text(description, encoding="utf-8")
 
+    def _recalling(
+        self, policy: Policy, obs: Arrays, entries: list[tuple[int, int, Any]]
+    ) -> Arrays:
+        if "memory" not in (obs := policy.with_memory(obs)):
+            return policy.act(obs)
+        for row, index, agent in entries:
+            obs["memory"][row, index] = self._memory.get((row, agent), 0)
+        acted = policy.act(obs)
+        self._memory |= {(row, a): acted["next_memory"][row, index] for row, index, a in entries}
+        return acted
+
     def _policies_for(self, envs: list[Mapping], infos: list[Any]) -> Iterator[Policy]:
         """A policy for each role that has agents in `envs`."""
         latest = {agent: observation for env in envs for agent, observation in env.items()}
@@ -138,15 +167,13 @@ class TrainedTeam:
             members.setdefault(self.role_name(agent), []).append(agent)
         for name, agents in members.items():
             trained, observation = self._by_role[name], latest[agents[0]]
-            role, options = trained.role, None
+            role = trained.role
             unseen = tuple(agent for agent in agents if agent not in self.team.index_of)
             with _blaming(agents[0]):
                 width = len(role.observations.features(observation, any_size=True))
-                blocks = role.blocks
-                if width != role.width or role.option_set:
-                    info = next((x[agents[0]] for x in infos if x and agents[0] in x), None)
-                    counts, options = counts_in(role, observation, info)
-                    blocks = fitted_blocks(role, width, counts, options)
+                info = next((x[agents[0]] for x in infos if x and agents[0] in x), None)
+                counts, options = counts_in(role, observation, info)
+                blocks = fitted_blocks(role, width, counts, options)
                 policy = _fitted(trained, role.agents + unseen, blocks, options)
             yield policy
 
@@ -179,8 +206,13 @@ def _blaming(agent: AgentId) -> Iterator[None]:
         raise InputError(f"Agent {agent!r} cannot act: {error}.") from None
 
 
-def load_team(path: str | PathLike, *, greedy: bool = False) -> TrainedTeam:
-    """The team in a checkpoint or an export. If `greedy`, no role draws its actions."""
+def load_team(
+    path: str | PathLike, *, greedy: bool = False, encoders: Mapping[str, Any] | None = None
+) -> TrainedTeam:
+    """The team in a checkpoint or an export. If `greedy`, no role draws its actions.
+
+    Its files name no code, so a team that has your own `encoders` needs them again.
+    """
     folder = Path(path).expanduser()
     if "architecture" not in files.read_description(folder):
         raise InputError(f"{folder} holds one of RLlib's own algorithms: use from_checkpoint.")
@@ -190,9 +222,18 @@ def load_team(path: str | PathLike, *, greedy: bool = False) -> TrainedTeam:
         if files.version_of(description, folder) == 1:
             format1.upgrade_export(description, arrays)
         team, choices = Team.from_json(description["team"]), description["architecture"]
-        architecture = Architecture(**choices | {"fcnet_hiddens": tuple(choices["fcnet_hiddens"])})
+        if (needed := choices.get("encoders") or []) != sorted(encoders or ()):
+            raise InputError(
+                f"{folder} has encoders of your own for {needed or 'nothing'}. Give just those, "
+                "with encoders= or --encoders."
+            )
+        choices |= {"fcnet_hiddens": tuple(choices["fcnet_hiddens"]), "encoders": encoders}
+        architecture = Architecture(**choices)
         by_role = [{name: arrays[f"{r}/{name}"] for name in SAVED} for r in range(len(team.roles))]
         for own in by_role if greedy else ():
             own["temperature"] = np.zeros_like(own["temperature"])
+        widths = [row_width(PolicyNetwork(role, architecture).layers) for role in team.roles]
+        if encoders and widths != [own["average"].shape[1] for own in by_role]:
+            raise InputError(f"These encoders have other weights than those in {folder}.")
         policies = playing_policies(team, architecture, by_role)
     return TrainedTeam(team, policies, description["env_steps"], description["origin"])

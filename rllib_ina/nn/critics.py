@@ -14,7 +14,7 @@ from rllib_ina.nn.features import Features
 from rllib_ina.nn.networks import Network
 from rllib_ina.nn.options import EntityOptions
 from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
-from rllib_ina.spec.settings import CriticSettings
+from rllib_ina.spec.settings import MEMORY, CriticSettings
 from rllib_ina.spec.team import AgentId, Role, Team
 
 ACTION = ("action",)
@@ -32,7 +32,8 @@ class Critic(Network):
         self.options = {role.name: EntityOptions.of(role, settings) for role in team.roles}
         self.encode = Encoder(self.role, settings)
         self.encode_state = team.state and Encoder(team.state, settings, prefix="state/")
-        self.own_inputs = self._action_of(self.role) | self.encode.outputs
+        recalled: Labels = {("memory",): MEMORY} if settings.memory else {}  # the actor's
+        self.own_inputs = self._action_of(self.role) | self.encode.outputs | recalled
         self.layers = self._layers(self.own_inputs)
 
     def __call__(
@@ -70,7 +71,11 @@ class Critic(Network):
         return layers
 
     def _inputs(self, w: Weights, obs: list[Features], actions: Actions) -> Tensor:
-        return _with_action(_of(actions, self.index), self.encode(w, obs[self.index]))
+        return _with_action(_of(actions, self.index), self._own_code(w, obs[self.index]))
+
+    def _own_code(self, w: Weights, own: Features) -> Tensor:
+        code = self.encode(w, own)
+        return code if own.memory is None else torch.cat([code, own.memory], -1)
 
     def _state_code(self, w: Weights, state: Features) -> Tensor:
         """Each copy's code of the state: [copies, batch, code]."""
@@ -118,8 +123,9 @@ class DenseCritic(Critic):
                 parts.append(ordered.view(batch, agents, agents * each.shape[2]).transpose(0, 1))
             else:
                 parts.append(each.flatten(1).expand(agents, -1, -1))
-        if (own := obs[self.index]).images:  # only its own: the others' would cost N² encodings
-            parts.append(self.encode(w, own)[..., own.vector.shape[-1] :])
+        own = obs[self.index]
+        if own.images or own.raw or self.architecture.memory:  # the others' would cost N² encodings
+            parts.append(self._own_code(w, own)[..., own.vector.shape[-1] :])
         return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 
 
@@ -168,10 +174,12 @@ class PooledCritic(Critic):
         self, w: Weights, index: int, features: Features, action: Tensor | None
     ) -> Tensor:
         """Every copy's view of every agent of one role: [copies, agents, batch, code]."""
-        copies, encode = len(w["hidden/0"][0]), self.other_roles.get(index, self.encode)
-        x = encode(w, _for_copies(features, copies))
+        copies, encode = len(w["hidden/0"][0]), self.other_roles.get(index)
+        x = (encode or self._own_code)(w, _for_copies(features, copies))
         x = _with_action(None if action is None else _for_each(action, copies), x)
-        x = linear(x, w[encode.prefix or "hidden/0"]).unflatten(1, features.vector.shape[:2])
+        x = linear(x, w[encode.prefix if encode else "hidden/0"]).unflatten(
+            1, features.vector.shape[:2]
+        )
         return self._identify(w, x) if index == self.index else x
 
 
@@ -200,7 +208,9 @@ def _for_copies(features: Features, copies: int) -> Features:
         for name, (inputs, real) in features.sets.items()
     }
     images = {name: _for_each(image, copies) for name, image in features.images.items()}
-    return Features(_for_each(features.vector, copies), sets, images, None, None)
+    raw = {name: _for_each(block, copies) for name, block in features.raw.items()}
+    memory = None if features.memory is None else _for_each(features.memory, copies)
+    return Features(_for_each(features.vector, copies), sets, images, None, None, raw, memory)
 
 
 def _own_first(agents: int, device: torch.device) -> Tensor:

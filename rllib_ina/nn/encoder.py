@@ -8,9 +8,10 @@ from torch.nn.functional import conv2d
 
 from rllib_ina.nn.entities import Entities, entity_inputs, is_plain, is_pooled
 from rllib_ina.nn.features import Features
+from rllib_ina.nn.modules import UserModule, input_shapes
 from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
 from rllib_ina.spec.observations import Leaf
-from rllib_ina.spec.settings import Architecture
+from rllib_ina.spec.settings import Architecture, entries_of
 from rllib_ina.spec.team import Role
 
 ENTITY_CODE = 32
@@ -48,9 +49,18 @@ class Encoder:
                 if architecture.padding_code and (block.features > 1 or block.padding):
                     self.layers[f"{name}/padding"] = Layer({}, units(ENTITY_CODE), gain=0)
                     self.counts[block.name] = block.read_count
-        for leaf in role.observations.images:
+        self.images = [
+            x.name for x in role.observations.images if x.name not in architecture.encoded
+        ]
+        for leaf in (leaf for leaf in role.observations.images if leaf.name in self.images):
             self.layers |= _image_layers(f"{prefix}image/{leaf.name}", leaf)
             self.outputs["image", leaf.name] = IMAGE_CODE
+        self.shapes, self.modules = input_shapes(role), {}
+        for key, make in sorted((architecture.encoders or {}).items()):
+            if found := [self.shapes[name] for name in entries_of(key) if name in self.shapes]:
+                self.modules[key] = module = UserModule(key, make, tuple(found))
+                self.layers |= module.layers(prefix)
+                self.outputs["module", key] = module.width
 
     def __call__(self, w: Weights, features: Features) -> Tensor:
         parts = [features.vector]
@@ -62,8 +72,12 @@ class Encoder:
                 padded = (self.counts[name] - entities.real.sum(2)).log1p()
                 code = torch.addcmul(code, padded, w[f"{self.prefix}set/{name}/padding"][1])
             parts.append(code)
-        for name, image in features.images.items():
-            parts.append(_convolve(w, f"{self.prefix}image/{name}", image))
+        for name in self.images:
+            parts.append(_convolve(w, f"{self.prefix}image/{name}", features.images[name]))
+        for key, module in self.modules.items():
+            raw = {name: x.unflatten(-1, self.shapes[name]) for name, x in features.raw.items()}
+            given = raw | features.images
+            parts.append(module(w, self.prefix, [given[x] for x in entries_of(key) if x in given]))
         return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 
     def _pool(self, w: Weights, name: str, entities: Entities) -> Tensor:

@@ -59,11 +59,8 @@ class Readings(NamedTuple):
 
     def nearest(self, count: int) -> Readings:
         """Only those of the real entities whose points are shortest."""
-        lengths = (self.points * self.gain[:, None]).square().sum(-1, True) + FAR * (1 - self.real)
-        kept = lengths.topk(count, 2, largest=False, sorted=False).indices
-        inputs, points, scaled, real = (
-            x.gather(2, kept.expand(-1, -1, -1, x.shape[3]))
-            for x in (self.inputs, self.points, self.scaled, self.real)
+        points, real, inputs, scaled = _nearest(
+            count, self.gain, self.points, self.real, self.inputs, self.scaled
         )
         return Readings(inputs, points, self.gain, scaled, real)
 
@@ -78,12 +75,14 @@ def columns_at(x: Tensor, indices: Sequence[int]) -> Tensor:
 
 def is_pooled(block: Block, architecture: Architecture) -> bool:
     is_ring = bool(block.rays) and architecture.pooling == "attention"
-    return architecture.networks == "pooled" and (is_ring or block.count is not None)
+    is_ours = architecture.networks == "pooled" and block.name not in architecture.encoded
+    return is_ours and (is_ring or block.count is not None)
 
 
 def is_plain(block: Block, architecture: Architecture) -> bool:
     """Whether networks read the block column by column. An ordered set is also pooled."""
-    return block.ordered or not is_pooled(block, architecture)
+    is_ours = block.name not in architecture.encoded
+    return is_ours and (block.ordered or not is_pooled(block, architecture))
 
 
 def entity_inputs(block: Block, blocks: tuple[Block, ...], architecture: Architecture) -> Labels:
@@ -93,7 +92,8 @@ def entity_inputs(block: Block, blocks: tuple[Block, ...], architecture: Archite
         own = {"others": block.features - axes, "offset": axes, "signs": axes}
     if architecture.pooling == "sum" or block.rays:
         return own
-    return own | {"gap": int(bool(_like(block, blocks))), "length": 1}
+    pooled = tuple(other for other in blocks if is_pooled(other, architecture))
+    return own | {"gap": int(bool(_like(block, pooled))), "length": 1}
 
 
 def read_sets(
@@ -118,6 +118,12 @@ def _like(block: Block, blocks: tuple[Block, ...]) -> list[Block]:
     return [other for other in sets if other.features == block.features and not other.position]
 
 
+def _nearest(count: int, gain: Tensor, points: Tensor, real: Tensor, *more: Tensor) -> list[Tensor]:
+    lengths = (points * gain[:, None]).square().sum(-1, True) + FAR * (1 - real)
+    kept = lengths.topk(count, 2, largest=False, sorted=False).indices
+    return [x.gather(2, kept.expand(-1, -1, -1, x.shape[3])) for x in (points, real, *more)]
+
+
 def _gap(own: Readings, others: list[Readings]) -> Tensor:
     """From each entity to the nearest one of `others`, or 0 if there is none.
 
@@ -129,14 +135,10 @@ def _gap(own: Readings, others: list[Readings]) -> Tensor:
             torch.cat([x.points for x in others], 2),
             torch.cat([x.real for x in others], 2),
         )
-    penalty = FAR * (1 - real)
     if not points.shape[2] or not own.points.shape[2]:
         return torch.zeros_like(own.real)
     if points.shape[2] > NEIGHBOURS:
-        lengths = (points * own.gain[:, None]).square().sum(-1, keepdim=True) + penalty
-        nearest = lengths.topk(NEIGHBOURS, 2, largest=False).indices
-        points = points.gather(2, nearest.expand(-1, -1, -1, points.shape[3]))
-        penalty = penalty.gather(2, nearest)
+        points, real = _nearest(NEIGHBOURS, own.gain, points, real)
     offsets = (own.points.unsqueeze(3) - points.unsqueeze(2)) * own.gain[:, None, None]
-    least = (offsets.square().sum(-1) + penalty.mT).amin(-1, keepdim=True)
+    least = (offsets.square().sum(-1) + FAR * (1 - real.mT)).amin(-1, keepdim=True)
     return least.sqrt() * (least < FAR)

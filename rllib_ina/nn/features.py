@@ -22,6 +22,9 @@ class Features(NamedTuple):
     images: dict[str, Tensor]  # [agents, batch, channels, height, width]
     action_mask: Tensor | None  # [agents, batch, actions]
     alive: Tensor | None  # [agents, batch, 1]; None if nobody is absent
+    raw: dict[str, Tensor]  # the blocks that the user's modules read, as observed
+    memory: Tensor | None = None  # a recurrent policy's state before the step
+    follows: Tensor | None = None  # if the batch is made of sequences: see `in_sequences`
 
     def keep_alive(self, x: Tensor) -> Tensor:
         return x if self.alive is None else x * self.alive
@@ -46,13 +49,15 @@ def preprocess(
         vector = scaled.clamp(-CLIP, CLIP)
         if architecture.compress_outliers:  # logarithmic past the clip, so that order is kept
             vector = vector.addcmul(scaled.sub_(vector).abs_().log1p_(), vector, value=1 / CLIP)
-    sets = {}
-    if any(is_pooled(block, architecture) for block in role.blocks):
+    sets, encoded = {}, {}
+    if architecture.encoders or any(is_pooled(block, architecture) for block in role.blocks):
         gain = gain if architecture.normalize else torch.ones_like(obs_units[:, 1:])
         ends = accumulate(block.width for block in role.blocks)
         spans = {b: slice(end - b.width, end) for b, end in zip(role.blocks, ends, strict=True)}
         own = next((b for b in spans if b.position and b.count is None), None)
         for block, span in spans.items():
+            if block.name in architecture.encoded:
+                encoded[block.name] = raw[..., span]
             if is_pooled(block, architecture):
                 readings = Readings.of(block, raw[..., span], vector[..., span], gain[..., span])
                 if own and block.position:
@@ -71,7 +76,8 @@ def preprocess(
         vector = plain[0] if len(plain) == 1 else torch.cat([*plain, vector[..., :0]], -1)
     images = _images(role, columns["pixels"]) if "pixels" in columns else {}
     entities = read_sets(sets, architecture, CLIP, full)
-    return Features(vector, entities, images, columns.get("action_mask"), columns.get("alive"))
+    mask, alive, *recurrent = map(columns.get, ("action_mask", "alive", "memory", "follows"))
+    return Features(vector, entities, images, mask, alive, encoded, *recurrent)
 
 
 def _images(role: Role, pixels: Tensor) -> dict[str, Tensor]:

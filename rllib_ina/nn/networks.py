@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from torch import Tensor
-from torch.nn.functional import layer_norm
+from torch.nn import functional
 
 from rllib_ina.nn.encoder import Encoder
 from rllib_ina.nn.features import Features
 from rllib_ina.nn.options import EntityOptions
+from rllib_ina.nn.recurrence import READ, memory_layers, remember
 from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
 from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.team import AgentId, Role
@@ -48,7 +49,8 @@ class Network:
         return x + w[IDENTITY][0].transpose(0, 1) if self.shared else x
 
     def _activate(self, x: Tensor) -> Tensor:
-        return (layer_norm(x, x.shape[-1:]) if self.normed else x).relu()
+        x = functional.layer_norm(x, x.shape[-1:]) if self.normed else x
+        return getattr(functional, self.architecture.fcnet_activation)(x)
 
     def _finish(self, w: Weights, x: Tensor, done: int = 1) -> Tensor:
         return linear(self._last_hidden(w, x, done), w[OUTPUT])
@@ -75,11 +77,19 @@ class PolicyNetwork(Network):
         trunk |= options.layers(self.hiddens[-1]) if options else {}
         if self.shared and architecture.agent_bias:
             trunk[AGENT_BIAS] = Layer(trunk[IDENTITY].inputs, trunk[OUTPUT].outputs, gain=0)
+        trunk |= memory_layers(self.hiddens[0]) if architecture.memory else {}
         self.layers = self.encode.layers | trunk | (extra or {})
 
     def __call__(self, w: Weights, features: Features) -> Tensor:
-        x = self._identify(w, linear(self.encode(w, features), w["hidden/0"]))
+        return self.step(w, features)[0]
+
+    def step(self, w: Weights, features: Features) -> tuple[Tensor, Tensor | None]:
+        """The output, and the state after it."""
+        x, state = self._identify(w, linear(self.encode(w, features), w["hidden/0"])), None
+        if self.architecture.memory:
+            state = remember(w, self._activate(x), features)
+            x = x + linear(state, w[READ])
         output = linear(hidden := self._last_hidden(w, x), w[OUTPUT])
         if AGENT_BIAS in w:
             output = output + w[AGENT_BIAS][0].transpose(0, 1)
-        return self.options.scores(w, features, hidden, output) if self.options else output
+        return self.options.scores(w, features, hidden, output) if self.options else output, state

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from rllib_ina.errors import InputError
 from rllib_ina.nn.entities import entity_inputs
 from rllib_ina.nn.features import Features
 from rllib_ina.nn.stack import Labels, Layer, Layers, Weights, linear, units
@@ -26,15 +27,19 @@ class EntityOptions:
         self.inputs = entity_inputs(block, role.blocks, architecture)
         self.places: Labels = {"places": self.count} if block.ordered else {}
         self.spare: Labels = {
-            ("option", index): 1 for index in range(self.first + self.count, role.actions.width)
+            ("option", index): 1 for index in range(block.options_end, role.actions.width)
         }
         self.outputs: Labels = {"action": self.first, "entities": 1} | self.spare
 
     @classmethod
     def of(cls, role: Role, architecture: Architecture) -> EntityOptions | None:
         """Dense networks have an output for each option instead."""
-        is_pooled = role.option_set and architecture.networks == "pooled"
-        return cls(role, architecture) if is_pooled else None
+        if (block := role.option_set) and block.name in architecture.encoded:
+            raise InputError(
+                f"Each entity of {block.name!r} is an option of the action, so it cannot have an "
+                "encoder of your own."
+            )
+        return cls(role, architecture) if block and architecture.networks == "pooled" else None
 
     def layers(self, hidden: int) -> Layers:
         query = Layer(units(hidden), units(WIDTH) | self.places, gain=0.1)

@@ -11,6 +11,7 @@ from rllib_ina.nn.distributions import Distribution, Exploration, greedy_scores
 from rllib_ina.nn.features import preprocess
 from rllib_ina.nn.networks import PolicyNetwork
 from rllib_ina.nn.stack import Weights, row_width, views
+from rllib_ina.spec.settings import MEMORY
 from rllib_ina.spec.team import Arrays
 
 
@@ -49,15 +50,27 @@ class Policy:
     def outputs(
         self, w: Weights, obs_units: Tensor, columns: dict[str, Tensor], explore: bool = False
     ) -> Tensor:
-        """For columns [agents, batch, numbers]: greedy scores, or the distribution's parameters."""
+        """For columns [agents, batch, numbers]: greedy scores, or the distribution's parameters.
+
+        A recurrent policy's next state follows them.
+        """
         features = preprocess(self.role, self.network.architecture, columns, obs_units)
-        output = self.network(w, features)
+        output, state = self.network.step(w, features)
         if explore:
-            return self.distribution.parameters(w, output, features.action_mask)
-        return greedy_scores(self.role.actions, output, features.action_mask)
+            output = self.distribution.parameters(w, output, features.action_mask)
+        else:
+            output = greedy_scores(self.role.actions, output, features.action_mask)
+        return output if state is None else torch.cat([output, state], -1)
+
+    def with_memory(self, obs: Arrays) -> Arrays:
+        """A recurrent policy that is given no state starts from zeros."""
+        if "memory" in obs or not self.network.architecture.memory:
+            return obs
+        return obs | {"memory": np.zeros((*obs["obs"].shape[:2], MEMORY), np.float32)}
 
     def act(self, obs: Arrays, exploration: Exploration | None = None) -> Arrays:
         """The "action" [rows, agents, width] as networks see it, and the distribution's extras."""
+        obs = self.with_memory(obs)
         columns = {
             name: torch.from_numpy(column.swapaxes(0, 1)).to(self.device)
             for name, column in obs.items()
@@ -70,6 +83,12 @@ class Policy:
         return self.choose(outputs.cpu().numpy().swapaxes(0, 1), obs, exploration)
 
     def choose(self, outputs: np.ndarray, obs: Arrays, exploration: Exploration | None) -> Arrays:
+        if not self.network.architecture.memory:
+            return self._choose(outputs, obs, exploration)
+        states = {"memory": obs["memory"], "next_memory": outputs[..., -MEMORY:]}
+        return self._choose(outputs[..., :-MEMORY], obs, exploration) | states
+
+    def _choose(self, outputs: np.ndarray, obs: Arrays, exploration: Exploration | None) -> Arrays:
         actions = self.role.actions
         if exploration is not None:
             drawn = self.distribution.sample(outputs, obs.get("action_mask"), exploration)
@@ -97,8 +116,8 @@ def act_mixed(
     """Two teams' play, with the second's for the agents in each role's mask."""
     actions = []
     for one, other, mask, own in zip(first, second, masks, obs, strict=False):
-        action = (other if mask.all() else one).act(own)["action"]
+        acted = (other if mask.all() else one).act(own)
         if mask.any() and not mask.all():
-            action = np.where(mask[:, None], other.act(own)["action"], action)
-        actions.append({"action": action})
+            acted = {k: np.where(mask[:, None], x, acted[k]) for k, x in other.act(own).items()}
+        actions.append(acted)
     return actions

@@ -5,7 +5,7 @@ update, cloning and remapping each work on whole rows, whatever the network.
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import torch
@@ -19,6 +19,7 @@ class Layer(NamedTuple):
     inputs: Labels
     outputs: Labels
     gain: float = 1.0
+    start: Callable[[torch.Generator], Tensor] | None = None  # gives its biases, if not at random
 
     @property
     def fan_in(self) -> int:
@@ -58,6 +59,8 @@ def initial(layers: Layers, copies: int, generator: torch.Generator) -> Tensor:
     for layer, tensors in zip(layers.values(), views(layers, matrix).values(), strict=True):
         for tensor in tensors:
             tensor.mul_(layer.gain / math.sqrt(layer.fan_in or 1))
+        for bias in tensors[1] if layer.start else ():
+            bias.copy_(layer.start(generator))  # type: ignore[misc]
     return matrix
 
 

@@ -26,6 +26,7 @@ from rllib_ina.rllib.modules import AgentModule, Weights
 from rllib_ina.rllib.runner import Request
 from rllib_ina.rllib.runner_group import RunnerGroup
 from rllib_ina.rllib.scoreboard import Scoreboard, team_results
+from rllib_ina.rllib.validation import MODEL_KEYS
 from rllib_ina.rllib.weights import source_network
 from rllib_ina.spec.sizes import whole
 from rllib_ina.spec.team import AgentId, Team
@@ -85,10 +86,12 @@ class TeamAlgorithm(Checkpointed):
                     self._record(rollouts[-1:])
                     learning = self._learn(rollouts)
                 learning = self._guard(learning)
+        except BaseException:
+            self.env_runner.module.set_weights(self._weights())  # `get_module` plays these
+            raise
         finally:
             if rollouts:
                 self._learners(lambda learner: learner.store(rollouts))
-            self.env_runner.module.set_weights(self._weights())  # `get_module` plays these
         self._count(SAMPLED, board.env_steps)
         self._count(TRAINED, self._learners(lambda learner: learner.trained_steps())[0])
         self.metrics.aggregate(self._send_weights(self._weights()), key="env_runners")
@@ -283,11 +286,11 @@ class TeamAlgorithm(Checkpointed):
 
     def _settings_for(self, saved: State, own: State, path: Location) -> State:
         """A team keeps its own values of the settings that are newer than format 1."""
-        defaults = self.config.defaults()
+        defaults, saved = self.config.defaults(), format1.ADDED | saved
         changes = {
             name: saved[name]
-            for name in saved.keys() & format1.ADDED
-            if saved[name] != own[name] == defaults[name]
+            for name in saved.keys() & format1.ADDED.keys() - {"encoders"}
+            if saved[name] != own[name] == defaults[name] and name not in MODEL_KEYS
         }
         for name, value in (own | changes).items():
             if saved.get(name) != value:
@@ -332,9 +335,9 @@ class TeamAlgorithm(Checkpointed):
 
     def _start_from(self, export: Path) -> None:
         """The policies are the export's, and all else starts afresh."""
-        trained = load_team(export)
+        trained = load_team(export, encoders=self.config.encoders)
         saved, own = trained.policies[0].network.architecture, self._rule.settings.architecture
-        changes = self._settings_for(vars(saved), vars(own), export)
+        changes = self._settings_for(saved.as_data(), own.as_data(), export)
         config = super()._config_like(trained.team, export, **changes)
 
         def load(before: State) -> None:

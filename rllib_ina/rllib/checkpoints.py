@@ -21,11 +21,11 @@ from rllib_ina.env.check import try_team
 from rllib_ina.errors import InputError
 from rllib_ina.inference import files
 from rllib_ina.rllib.growth import Growing, State, factory_of
+from rllib_ina.spec.layout import Block
 from rllib_ina.spec.stages import Stage
 from rllib_ina.spec.team import Team
 
 STATE = "algorithm_state.pkl"
-AS_READ: Any = {"ordered": False, "first_option": None}  # the saved networks decide these
 Location = str | PathLike
 
 
@@ -148,7 +148,7 @@ def _outline(team: Team, blocks: bool) -> dict[str, Any]:
     return {
         role.name: (
             sorted(role.agents, key=repr),
-            [replace(b, name="", per_size=(), **AS_READ) for b in role.blocks]
+            [replace(b, name="", per_size=()).read_as(Block("", 0)) for b in role.blocks]
             if blocks
             else role.width,
             role.actions.choices or role.action_space,

@@ -27,6 +27,8 @@ from rllib_ina.spec.sizes import Size
 from rllib_ina.spec.stages import Stage
 from rllib_ina.spec.team import AgentId, Team
 
+HEAVY_COPIES = 4  # in a runner by default, where each needs a process or is slow to start
+
 
 class TeamConfig(GrowingConfig):
     """An algorithm is a `RULE` with some settings `FIXED`, and other defaults in its `PRESET`.
@@ -34,6 +36,7 @@ class TeamConfig(GrowingConfig):
     The rule's other settings are the config's attributes, and `PAPER` has their published values.
     """
 
+    num_envs_per_env_runner: int
     RULE: ClassVar[type[Rule]]
     FIXED: ClassVar[dict[str, Any]] = {}
     PRESET: ClassVar[dict[str, Any]] = {}
@@ -49,7 +52,7 @@ class TeamConfig(GrowingConfig):
 
         self.state_layout: Layout | None = None
         self.eval_max_episode_steps = MAX_EPISODE_STEPS
-        self._entropy: int | None = None  # stands in for a seed that was not given
+        self._entropy: Any = None  # stands in for a seed that was not given
 
         self.env_runner_cls = TeamEnvRunner
         self.evaluation_config = {"explore": False}
@@ -60,6 +63,10 @@ class TeamConfig(GrowingConfig):
         self.log_sys_usage = False
         self._dont_auto_sync_env_runner_states = True
         self._adopt(self.defaults())
+
+    @property
+    def run_seed(self) -> int:
+        return self._entropy if self.seed is None else self.seed
 
     def paper(self) -> Self:
         """The published method and settings. The environment, team size and seed stay."""
@@ -76,6 +83,9 @@ class TeamConfig(GrowingConfig):
         state_layout: Layout | None = NotProvided,
         sharing: str = NotProvided,
         networks: str = NotProvided,
+        memory: bool = NotProvided,
+        encoders: Mapping[str, Callable[..., Any]] | None = NotProvided,
+        fixed_roles: Mapping[str, Any] | None = NotProvided,
     ) -> Self:
         """Say how large the team is, how it is sized, and what its agents share."""
         return self._set(
@@ -86,6 +96,9 @@ class TeamConfig(GrowingConfig):
             state_layout=state_layout,
             sharing=sharing,
             networks=networks,
+            memory=memory,
+            encoders=encoders,
+            fixed_roles=fixed_roles,
         )
 
     def growth(self, *, schedule: Sequence[Stage] = NotProvided, **settings: Any) -> Self:
@@ -162,6 +175,9 @@ class TeamConfig(GrowingConfig):
         settings, team = vars(self.settings()), replace(team, state=None)
         if settings.get("critic") == "central" and (use := settings["use_state"]):
             team = with_state(factory_of(self), self.team_size, team, required=use != "auto")
+        usual = self.defaults()["num_envs_per_env_runner"]
+        if factory_of(self).is_heavy and self.num_envs_per_env_runner == usual:
+            self.num_envs_per_env_runner = HEAVY_COPIES
         ids = self.module_ids(team)
         self._team, self._entropy = team, self._entropy or secrets.randbits(62)
         self.policies = {

@@ -18,8 +18,11 @@ from ray.rllib.utils import force_list
 from rllib_ina import format1
 from rllib_ina.compat.ray import is_tune_trial, registered_creator
 from rllib_ina.env.check import check_own_size, check_resize, check_sizes, try_team
+from rllib_ina.env.copies import sharing_copies
 from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.probe import Findings, probe
 from rllib_ina.errors import InputError
+from rllib_ina.spec.settings import Architecture
 from rllib_ina.spec.sizes import Size, label, read_size, shifted, whole
 from rllib_ina.spec.stages import Stage, read_changes, read_schedule, stages_reached
 from rllib_ina.spec.team import AgentId, Team
@@ -35,7 +38,10 @@ class GrowingConfig(AlgorithmConfig):
         self.size_key: Any = None
         self.layout: Any = None
         self.roles: Any = None
+        self.fixed_roles: Any = None
         self.growth_schedule: Any = []
+        self._findings: tuple = ()  # of the probe of the environment's copies
+        self._training_runners = 0  # in the config of evaluation
         self._first_size: Size = 0  # the size at which the schedule starts
         self._team: Any = None  # read from the environment when the algorithm is built
         self._fitted_size: Size | None = None  # of the team that it was last built for
@@ -49,6 +55,12 @@ class GrowingConfig(AlgorithmConfig):
         unchanged = {key: first[key] for key in changed if key in first}
         return {"env_config": first | changed, "_changed": changed, "_unchanged": unchanged}
 
+    def get_evaluation_config_object(self) -> Any:
+        if (config := super().get_evaluation_config_object()) is not None:
+            config._findings = self._findings
+            config._training_runners = self._training_runners or self.num_env_runners
+        return config
+
     def stages_reached(self) -> int:
         stages = read_schedule(self.growth_schedule)
         return stages_reached(stages, self._team.size, self._first_size, self._changed)
@@ -58,8 +70,12 @@ class GrowingConfig(AlgorithmConfig):
         return self.get_state() | {"_team": None}
 
 
-def factory_of(config: Any, env_config: State | None = None) -> EnvFactory:
-    return EnvFactory(
+def factory_of(config: Any, env_config: State | None = None, worker: int = 0) -> EnvFactory:
+    """`worker` is a runner's index. Those of evaluation count on from those of training."""
+    if worker and config.in_evaluation:
+        worker += config._training_runners
+    mode = config.gym_env_vectorize_mode
+    factory = EnvFactory(
         config.env,
         dict(config.env_config if env_config is None else env_config),
         config.size_key,
@@ -67,7 +83,19 @@ def factory_of(config: Any, env_config: State | None = None) -> EnvFactory:
         config.roles,
         registered_creator(config.env),
         getattr(config, "state_layout", None),
+        config.fixed_roles,
+        Architecture(encoders=getattr(config, "encoders", None)).encoded,
+        isolated=str(getattr(mode, "value", mode)).lower() == "async",
+        worker_index=worker,
+        num_workers=config.num_env_runners,
     )
+    return Findings(*config._findings).applied_to(factory)
+
+
+def probe_copies(config: Any) -> None:
+    """Note in the config whether the environment's copies need processes, or are costly."""
+    if not (factory := factory_of(config)).isolated:
+        vars(config)["_findings"] = tuple(probe(factory, config.team_size))
 
 
 class GrowthCallback(RLlibCallback):
@@ -120,6 +148,7 @@ class Growing(Algorithm):
         self._schedule_paused = False
         self._plan_scheduled_stage()
 
+    @sharing_copies()
     def begin_stage(self, size: Size | None, env_config: State | None) -> None:
         """`resize`, without regard to the schedule. The size may stay as it is."""
         config, old, changes = self.config, self.team, read_changes(env_config)
@@ -147,9 +176,11 @@ class Growing(Algorithm):
         if not is_tune_trial(self):
             self._enter_due_stages()
 
+    @sharing_copies()
     def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
         config = self._as_config(config).copy(copy_frozen=False)
         config.validate()
+        probe_copies(config)
         factory, stages = factory_of(config), _stages_of(config)
         self._is_new = config._fitted_size is None  # its config was never built or saved
         if not self._is_new and config._fitted_size == config.team_size:

@@ -47,7 +47,7 @@ class TeamLearner(TorchLearner):
         self.trainer = Trainer(
             config.rule(rank=self._learner_index),
             device=str(self.device),
-            seed=config.seed if config.seed is not None else config._entropy,
+            seed=config.run_seed,
             frozen=config.frozen_agents(),
             backend=backend if compiles else None,
             reduce=reduce if config.num_learners > 1 else None,

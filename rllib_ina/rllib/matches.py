@@ -30,8 +30,7 @@ def clock_of(board: Scoreboard, progress: Progress, config: Any) -> Clock:
 
 def match_seeds(config: Any, env_steps: int) -> np.ndarray:
     """They are in training's range, which no score uses."""
-    seed = config.seed if config.seed is not None else config._entropy
-    return np.random.default_rng([seed, env_steps]).integers(SEEDS, size=MOST)
+    return np.random.default_rng([config.run_seed, env_steps]).integers(SEEDS, size=MOST)
 
 
 def play_match(

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
+import tree
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.util import log_once
 
+from rllib_ina.errors import InputError
 from rllib_ina.nn.distributions import Exploration
 from rllib_ina.nn.policy import Policy
 from rllib_ina.rllib.weights import OBS_UNITS, module_state, policy_arrays
+from rllib_ina.spec.settings import MEMORY
 from rllib_ina.spec.team import AgentId, Arrays, Team
 
 Weights = list[Arrays]
@@ -56,6 +59,10 @@ class AgentModule(TorchRLModule):
         module.index = index
         return module
 
+    def get_initial_state(self) -> Arrays:
+        remembers = hasattr(self, "policy") and self.policy.network.architecture.memory
+        return {"memory": np.zeros(MEMORY, np.float32)} if remembers else {}
+
     def get_state(self, *args: Any, **kwargs: Any) -> Arrays:
         return module_state(self.policy, self.row)
 
@@ -77,8 +84,20 @@ class AgentModule(TorchRLModule):
         infos = batch.get(Columns.INFOS) or [None] * len(observations)
         for row, (observation, info) in enumerate(zip(observations, infos, strict=True)):
             role.write(obs, (row, self.index), observation, info)
-        actions = role.actions.to_env(self.policy.act(obs, exploration)["action"])
-        return {Columns.ACTIONS: torch.as_tensor(actions[:, self.index])}
+        if "memory" in (obs := self.policy.with_memory(obs)):
+            if Columns.STATE_IN not in batch:
+                raise InputError('This policy has memory, so its batch needs "state_in".')
+            obs["memory"][:, self.index] = np.asarray(batch[Columns.STATE_IN]["memory"])
+        acted = self.policy.act(obs, exploration)
+        actions = role.actions.to_env(acted["action"])[:, self.index]
+        output = {
+            Columns.ACTIONS: tree.map_structure(lambda *x: torch.tensor(np.array(x)), *actions)
+        }
+        if "memory" in obs:
+            output[Columns.STATE_OUT] = {
+                "memory": torch.tensor(acted["next_memory"][:, self.index])
+            }
+        return output
 
 
 def _rows(batch: Any) -> list[Any]:

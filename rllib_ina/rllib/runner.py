@@ -1,5 +1,7 @@
 """RLlib's EnvRunner around a `Sampler`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -19,6 +21,8 @@ from rllib_ina.data.episodes import Episodes
 from rllib_ina.data.rollout import Rollout
 from rllib_ina.data.trials import LONGEST_TRIAL, is_trial
 from rllib_ina.env.baselines import Play
+from rllib_ina.env.copies import Copy
+from rllib_ina.env.dict_envs import DictEnvs
 from rllib_ina.env.sampler import Sampler, episode_seeds
 from rllib_ina.env.score import team_and_play
 from rllib_ina.errors import InputError
@@ -28,6 +32,7 @@ from rllib_ina.nn.distributions import Exploration
 from rllib_ina.nn.policy import act_mixed, act_together
 from rllib_ina.rllib.episodes import EpisodeListener
 from rllib_ina.rllib.growth import factory_of
+from rllib_ina.rllib.live_envs import Change, LiveEnvs
 from rllib_ina.rllib.modules import Weights
 from rllib_ina.rllib.scoreboard import episode_values
 from rllib_ina.spec.team import Team
@@ -70,6 +75,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         self.callbacks = [make() for make in force_list(config.callbacks_class)]
         self._samplers: dict[str, Sampler] = {}  # evaluation never disturbs training's episodes
         self._listeners: dict[str, EpisodeListener] = {}
+        self._changes: list[Change] = []  # made through `env`, which later copies get too
         self._compiled: CompiledPolicies | None = None
         self._exploration = rule.last_exploration
         self._rollout_length = config.rollout_length()
@@ -77,24 +83,38 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
 
     def collect(self, request: Request) -> Rollout:
         """One rollout for training. After an interruption, the same one is played again."""
-        config, start = self.config, self._resume
         self.module.set_weights(request.weights)
         self._exploration = request.exploration
         self.num_env_steps_sampled_lifetime = request.env_steps
-        try:
-            sampler = self._sampler(TRAINING, config, self.team, config.num_envs_per_env_runner)
-            if start:
-                sampler.set_state(start)
-            start, self._resume = sampler.get_state(), None
-            with torch_threads(max(1, int(config.num_cpus_per_env_runner))):
-                play = self._training_play(sampler)
-                rollout = sampler.run(play, self._rollout_length)
+        with self._training() as sampler:
+            rollout = sampler.run(self._training_play(sampler), self._rollout_length)
             self._sampled(TRAINING)
-            return rollout
-        except BaseException as error:
-            self._samplers.pop(TRAINING, None)  # its envs are in an unknown state
-            self._resume = start if isinstance(error, KeyboardInterrupt) else None
-            raise
+        return rollout
+
+    @property
+    def env(self) -> LiveEnvs:
+        def copies() -> list[Any]:
+            self._samplers or self._sampler(EVALUATION if self.config.in_evaluation else TRAINING)
+            return [copy.env for sampler in self._samplers.values() for copy in sampler.copies]
+
+        def apply(change: Change) -> Any:
+            results = [change(env) for env in copies()]
+            self._changes.append(change)
+            for sampler in self._samplers.values():
+                sampler.batch_again()
+            return results[0]
+
+        return LiveEnvs(copies, apply)
+
+    @env.setter
+    def env(self, env: None) -> None:
+        """RLlib sets it to None. The samplers hold the copies."""
+
+    def make_env(self) -> None:
+        """Make every copy again, from the config as it now is."""
+        self.stop()
+        self._resume, self._changes = None, []
+        self.__dict__.pop("_evaluation_config", None)
 
     def play_match(
         self,
@@ -109,13 +129,12 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         architecture = config.settings().architecture
         first, other = (playing_policies(team, architecture, weights) for weights in teams)
         play = partial(act_mixed, first, other, [second[positions] for positions in team.positions])
-        sampler = self._sampler(MATCHES, config, team, config.num_envs_per_env_runner)
-        try:
-            with torch_threads(max(1, int(config.num_cpus_per_env_runner))):
-                return sampler.score(play, seeds, max_steps, budget)
-        except BaseException:
-            del self._samplers[MATCHES]
-            raise
+        with self._training() as sampler:
+            if isinstance(envs := sampler.envs, DictEnvs):  # more copies would be costly
+                with envs.unheard():
+                    return sampler.score(play, seeds, max_steps, budget)
+            with self._using(MATCHES, team) as batch:
+                return batch.score(play, seeds, max_steps, budget)
 
     def sample(
         self,
@@ -130,21 +149,13 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             return []
         config, (team, play) = self._evaluation_config, self.evaluated_team()
         resets = config.evaluation_force_reset_envs_before_iteration
-        # Steps spread over many envs that all start afresh would end no episode.
-        by_steps = config.evaluation_duration_unit == "timesteps"
-        envs = 1 if resets and by_steps else config.num_envs_per_env_runner
-        sampler = self._sampler(EVALUATION, config, team, envs)
-        explore = config.explore if explore is None else explore
-        how = Exploration(self._exploration, sampler.random) if explore else None
-        play = play or partial(act_together, self.module.policies, exploration=how)
-        if force_reset or (resets and not self.worker_index):  # RLlib asks only remote runners
-            sampler.drop_episodes()
-        try:
-            with torch_threads(max(1, int(config.num_cpus_per_env_runner))):
-                result = self._evaluate(sampler, play, num_timesteps, num_episodes)
-        except BaseException:
-            del self._samplers[EVALUATION]
-            raise
+        with self._using(EVALUATION, team) as sampler:
+            explore = config.explore if explore is None else explore
+            how = Exploration(self._exploration, sampler.random) if explore else None
+            play = play or partial(act_together, self.module.policies, exploration=how)
+            if force_reset or (resets and not self.worker_index):  # RLlib asks only remote runners
+                sampler.drop_episodes()
+            result = self._evaluate(sampler, play, num_timesteps, num_episodes)
         self._sampled(EVALUATION)
         self._log(result, team)
         return [result]
@@ -182,7 +193,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             state["rl_module"] = self.module.get_state()
         if self._check_component("episodes", components, not_components):
             sampler = self._samplers.get(TRAINING)
-            state["episodes"] = sampler.get_state() if sampler else self._resume
+            state["episodes"] = self._resume or (sampler and sampler.get_state())
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -207,31 +218,65 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
     def _evaluation_config(self) -> Any:
         return self.config.get_evaluation_config_object() or self.config
 
-    def _sampler(self, purpose: str, config: Any, team: Team, envs: int) -> Sampler:
-        if purpose not in self._samplers:
-            factory, index = factory_of(config), self.worker_index or 0
-            seed = config.seed if config.seed is not None else config._entropy
-            entropy = [seed, index, self.num_env_steps_sampled_lifetime, purpose == TRAINING]
-            if purpose != MATCHES and EpisodeListener.is_needed(self):
-                self._listeners[purpose] = EpisodeListener(self, config.module_ids(team))
-            self._samplers[purpose] = sampler = Sampler(
-                factory,
-                config.team_size,
-                team,
-                num_envs=envs,
-                random=np.random.default_rng(entropy),
-                listener=self._listeners.get(purpose),
-                worker_index=index,
-            )
-            if purpose != MATCHES:
-                self.env = sampler.env
-            kwargs = {"env_runner": self, "metrics_logger": self.metrics, "env": sampler.env}
-            make_callback(
-                "on_environment_created",
-                self.callbacks,
-                config.callbacks_on_environment_created,
-                kwargs=kwargs | {"env_context": factory.entries(config.team_size)},
-            )
+    @contextmanager
+    def _training(self) -> Iterator[Sampler]:
+        """Training's sampler, with its episodes as they were before any interruption."""
+        start = self._resume
+        try:
+            with self._using(TRAINING) as sampler:
+                if start:
+                    sampler.set_state(start)
+                start, self._resume = sampler.get_state(), None
+                yield sampler
+        except BaseException as error:
+            self._resume = start if isinstance(error, KeyboardInterrupt) else None
+            raise
+
+    @contextmanager
+    def _using(self, purpose: str, team: Team | None = None) -> Iterator[Sampler]:
+        try:
+            with torch_threads(max(1, int(self.config.num_cpus_per_env_runner))):
+                yield self._sampler(purpose, team)
+        except BaseException as error:
+            sampler = self._samplers.pop(purpose, None)  # its envs are in an unknown state
+            if sampler and isinstance(error, Exception):  # one that has hung may never close
+                sampler.discard()
+            raise
+
+    def _sampler(self, purpose: str, team: Team | None = None) -> Sampler:
+        if purpose in self._samplers:
+            return self._samplers[purpose]
+        config = self._evaluation_config if purpose == EVALUATION else self.config
+        team = team or (self.evaluated_team()[0] if purpose == EVALUATION else self.team)
+        index = self.worker_index or 0
+        factory, envs = factory_of(config, worker=index), config.num_envs_per_env_runner
+        if purpose == EVALUATION:
+            # Steps spread over many envs that all start afresh would end no episode.
+            by_steps = config.evaluation_duration_unit == "timesteps"
+            afresh = by_steps and config.evaluation_force_reset_envs_before_iteration
+            envs = 1 if afresh or factory.is_heavy else envs
+        if purpose != MATCHES and EpisodeListener.is_needed(self):
+            self._listeners[purpose] = EpisodeListener(self, config.module_ids(team))
+
+        def prepare(copy: Copy) -> None:
+            kwargs = {"env_runner": self, "metrics_logger": self.metrics, "env": copy.env}
+            kwargs["env_context"] = factory.entries(config.team_size)
+            given = config.callbacks_on_environment_created
+            make_callback("on_environment_created", self.callbacks, given, kwargs=kwargs)
+            for change in self._changes:
+                change(copy.env)
+
+        entropy = [config.run_seed, index, self.num_env_steps_sampled_lifetime, purpose == TRAINING]
+        self._samplers[purpose] = Sampler(
+            factory,
+            config.team_size,
+            team,
+            num_envs=envs,
+            random=np.random.default_rng(entropy),
+            listener=self._listeners.get(purpose),
+            prepare=prepare,
+            restarts=config.restart_failed_sub_environments,
+        )
         return self._samplers[purpose]
 
     def _training_play(self, sampler: Sampler) -> Play:
@@ -243,7 +288,7 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
         has_trials = config.greedy_share and any(role.actions.choices for role in self.team.roles)
         trials = on_trial if has_trials else None
         how = Exploration(self._exploration, sampler.random, trials) if config.explore else None
-        if config.torch_compile_worker:
+        if config.torch_compile_worker and not config.encoders:
             self._compiled = self._compiled or CompiledPolicies(
                 self.module.policies, sampler.envs.count, config.explore
             )

@@ -8,21 +8,23 @@ from typing import Any
 from ray.rllib.algorithms import AlgorithmConfig
 
 from rllib_ina.errors import InputError, nearest
+from rllib_ina.nn.modules import input_shapes
 from rllib_ina.spec.limits import MAX_SEED
 from rllib_ina.spec.ranges import FLAG, POSITIVE, count, number, optional
-from rllib_ina.spec.sizes import read_size
+from rllib_ina.spec.sizes import label, read_size
 from rllib_ina.spec.stages import read_schedule
 from rllib_ina.spec.team import Team
 from rllib_ina.train.memory import check_memory
 
-MODEL_KEYS = {"fcnet_hiddens", "fcnet_use_layernorm"}
+MODEL_KEYS = {"fcnet_hiddens", "fcnet_use_layernorm", "fcnet_activation"}
 RLLIB_TRAINING = set(inspect.signature(AlgorithmConfig.training).parameters) - {"self"}
 
 HONOURED = {
     # Ours, beside each rule's settings
     *("team_size", "size_key", "layout", "state_layout", "roles", "growth_schedule"),
     *("eval_max_episode_steps", "_team", "_first_size", "_fitted_size", "_entropy"),
-    *("_changed", "_unchanged"),
+    *("_changed", "_unchanged", "_findings", "_training_runners"),
+    *("fixed_roles", "gym_env_vectorize_mode"),
     # What is built, and how it is run
     *("algo_class", "_is_frozen", "env", "env_config", "seed", "explore", "policies_to_train"),
     *("_train_batch_size_per_learner", "_model_config", "_learner_class", "learner_config_dict"),
@@ -37,6 +39,7 @@ HONOURED = {
     *("num_cpus_for_main_process", "custom_resources_for_main_process", "placement_strategy"),
     # Faults
     *("sample_timeout_s", "restart_failed_env_runners", "ignore_env_runner_failures"),
+    "restart_failed_sub_environments",
     *("max_num_env_runner_restarts", "validate_env_runners_after_construction"),
     *("env_runner_health_probe_timeout_s", "env_runner_restore_timeout_s"),
     *("custom_evaluation_function", "in_evaluation"),
@@ -62,6 +65,7 @@ RANGES = {  # of the settings that belong to no rule
     "sample_timeout_s": optional(POSITIVE),
     "seed": optional(count(0, MAX_SEED)),
     "explore": FLAG,
+    "restart_failed_sub_environments": FLAG,
     "num_env_runners": count(0),
     "num_learners": count(0),
     "torch_compile_learner": optional(FLAG),
@@ -128,6 +132,7 @@ def _differs(name: str, value: Any, default: Any) -> bool:
 
 def check_teams(config: Any, teams: list[Team]) -> None:
     """The checks that need to know the environment."""
+    check_encoders(config, teams)
     names: set[Any] = set()
     for team in teams:
         rule, ids, frozen = config.rule(team), config.module_ids(team), config.frozen_agents(team)
@@ -148,3 +153,22 @@ def check_teams(config: Any, teams: list[Team]) -> None:
                 f"policies_to_train names {name!r}, which is no agent or module."
                 + nearest(name, names)
             )
+
+
+def check_encoders(config: Any, teams: list[Team]) -> None:
+    """A user's network must have something to read, and the same weights at every size."""
+    teams = [config._team, *teams] if config._team else teams
+    entries = {name for team in teams for role in team.roles for name in input_shapes(role)}
+    for name in config.settings().encoded - entries:
+        hint = nearest(name, entries) or f" It has {sorted(entries)}."
+        raise InputError(f"encoders names {name!r}, which the observation lacks.{hint}")
+    forms: dict[tuple[str, str], Any] = {}
+    for team in teams if config.encoders else ():
+        for role in team.roles:
+            for key, module in config.rule(team).policy_network(role).encode.modules.items():
+                form = module.parameters, module.width
+                if forms.setdefault((role.name, key), form) != form:
+                    raise InputError(
+                        f"The encoder of {key!r} has other weights or outputs at size "
+                        f"{label(team.size)}, so it cannot grow. Let it pool over the entities."
+                    )

@@ -23,6 +23,7 @@ from rllib_ina.spec.team import Role
 COUPLING = "coupling"  # how much of its teammates' advantage shows in an agent's own reward
 COOPERATIVE = 0.25  # above this coupling, agents with a common reward sum their values
 FIRST_EPSILON, GROWN_EPSILON, LAST_EPSILON = 1.0, 0.3, 0.05
+MOST_ALPHA = 0.7  # of advantage learning
 EPSILON_STEPS = 30_000  # over which it falls, unless half the stage is less
 
 
@@ -46,8 +47,10 @@ class DQNSettings(ReplaySettings):
     temperature: float = setting(
         0.05, number(0), "Of the softmax that explores, in units of the values' deviation."
     )
-    advantage_learning: float = setting(
-        0.7, number(0, 0.99), "The share of an action's gap to the best that its target loses."
+    advantage_learning: Any = setting(
+        "auto",
+        optional(number(0, 0.99), "auto"),
+        "The share of an action's gap to the best that its target loses. Auto follows gamma.",
     )
     double_q: bool = setting(True, FLAG, "Whether the online network picks the target's action.")
     team_values: str = setting(
@@ -130,6 +133,8 @@ class DQNRule(OffPolicyRule):
         obs, alpha = batch.obs, self.settings.advantage_learning
         if self.settings.team_values == "own" and not alpha:
             return q - target
+        if alpha == "auto":  # a step's delay costs 1 − γ, so widen gaps to those of the least γ
+            alpha = (1 - (1 - batch["gamma"]) / (1 - self.HORIZON.gamma)).clamp(0, MOST_ALPHA)
         best = choices.greedy_value(
             all_q, all_q, obs.action_mask, model.network.role.actions.choices
         )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rllib_ina.data.returns import Horizon
+from rllib_ina.errors import InputError
 from rllib_ina.nn import choices
 from rllib_ina.nn.critics import make_critic
 from rllib_ina.nn.distributions import AdditiveNoise, Distribution, EpsilonSoftmax
@@ -57,6 +58,8 @@ class MADDPGSettings(ReplaySettings, CriticSettings):
 
     def check(self) -> None:
         super().check()
+        if self.memory:
+            raise InputError("MADDPG has no memory. MAPPO and Team DQN do (--algo mappo).")
         gamma = MADDPGRule.HORIZON.gamma if self.gamma is None else self.gamma
         self.check_advice(self.critic_lr, gamma)
 

@@ -16,9 +16,11 @@ from rllib_ina.errors import InputError, nearest
 from rllib_ina.nn.model import Model, Models
 from rllib_ina.rules.rule import Batch, Draw, Estimate, Progress, Rule
 from rllib_ina.spec.ranges import POSITIVE, SHARE, Range, count, number, optional
-from rllib_ina.spec.settings import Scheduled, Settings, setting
+from rllib_ina.spec.settings import SEQUENCE, Scheduled, Settings, setting
 from rllib_ina.spec.sizes import whole
 from rllib_ina.spec.team import Arrays
+
+STEPS_A_SEQUENCE = 8  # the unrelated steps that one sequence stands for in a batch
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,12 @@ class OffPolicyRule(Rule):
 
     @property
     def updates_per_step(self) -> float:
-        return self.settings.training_intensity / self.batch_size
+        return self.settings.training_intensity / self.settings.train_batch_size_per_learner
+
+    @property
+    def batch_size(self) -> int:
+        size = self.settings.train_batch_size_per_learner
+        return SEQUENCE * math.ceil(size / STEPS_A_SEQUENCE) if self.settings.memory else size
 
     def horizon(self, steps: float = 0) -> Horizon:
         own = super().horizon(steps)
@@ -85,7 +92,10 @@ class OffPolicyRule(Rule):
         arguments = dict(self.settings.replay_buffer_config)
         if arguments.get("capacity"):
             arguments["capacity"] = int(arguments["capacity"])
-        return arguments.pop("type")(self.team, device=device, **arguments)
+        buffer = arguments.pop("type")(self.team, device=device, **arguments)
+        if self.settings.memory:
+            buffer.hold_memory("memory", "next_memory")
+        return buffer
 
     def transitions(self, rollout: Rollout, horizon: Horizon, estimate: Estimate) -> list[Arrays]:
         return n_step_transitions(rollout, *horizon)

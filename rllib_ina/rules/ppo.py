@@ -12,6 +12,7 @@ from torch import Tensor
 from rllib_ina.data.buffer import RolloutBuffer, advice_fields, float_fields
 from rllib_ina.data.returns import Horizon, advantages, finite_rows
 from rllib_ina.data.rollout import OBSERVED, Rollout
+from rllib_ina.errors import InputError
 from rllib_ina.nn.critics import make_critic
 from rllib_ina.nn.distributions import LOG_STD, Categorical, SquashedGaussian, Stochastic
 from rllib_ina.nn.features import Features
@@ -19,7 +20,7 @@ from rllib_ina.nn.model import Model, Models
 from rllib_ina.nn.networks import Network
 from rllib_ina.rules.rule import Batch, Draw, Estimate, Loss, Progress, Rule
 from rllib_ina.spec.ranges import POSITIVE, RATE, count, number, optional, scheduled
-from rllib_ina.spec.settings import CriticSettings, Scheduled, setting, value_at
+from rllib_ina.spec.settings import SEQUENCE, CriticSettings, Scheduled, setting, value_at
 from rllib_ina.spec.team import Arrays, Role
 
 MAX_LOG_RATIO = 5.0  # another agent's action can be far likelier under this policy than its own
@@ -57,6 +58,11 @@ class PPOSettings(CriticSettings):
         0.6, POSITIVE, "The deviation of continuous actions before tanh, at the start of training."
     )
 
+    def check(self) -> None:
+        super().check()
+        if self.memory and self.train_batch_size_per_learner < SEQUENCE:
+            raise InputError(f"With memory, a batch needs {SEQUENCE} steps or more.")
+
     def rollout_length(self, runners: int, learners: int) -> int:
         if self.rollout_fragment_length != "auto":
             return self.rollout_fragment_length
@@ -87,7 +93,10 @@ class PPORule(Rule):
             | (advice_fields(role) if self.settings.advice_weight else {})
             for role in self.team.roles
         ]
-        return RolloutBuffer(self.team, extras, self._round_size, device)
+        buffer = RolloutBuffer(self.team, extras, self._round_size, device)
+        if self.settings.memory:
+            buffer.hold_memory("memory")
+        return buffer
 
     def transitions(self, rollout: Rollout, horizon: Horizon, estimate: Estimate) -> list[Arrays]:
         rows, envs = finite_rows(rollout, horizon.gamma), rollout.ended.shape[1]
@@ -116,7 +125,8 @@ class PPORule(Rule):
         size = self.settings.minibatch_size or whole
         if size == "auto":
             size = 512 if len(self.team.agents) <= FEW_AGENTS else 256
-        return min(size, whole)
+        size = min(size, whole)
+        return max(SEQUENCE, size - size % SEQUENCE) if self.settings.memory else size
 
     @property
     def updates_per_step(self) -> float:
@@ -133,6 +143,8 @@ class PPORule(Rule):
         share = torch.arange(len(buffer) // self.learners, device=buffer.device)
         for _ in range(self.settings.num_epochs):
             rows = share * self.learners + self.rank
+            if self.settings.memory:  # a learner's rows must be consecutive
+                rows = share + len(share) * self.rank
             for minibatch in buffer.minibatches(rows, self.batch_size, generator):
                 yield Draw(minibatch, [], {})
         buffer.clear()

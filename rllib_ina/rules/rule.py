@@ -79,8 +79,8 @@ class Advice(NamedTuple):
 class Batch:
     """One observer's part of a draw. Tensors are [agents, batch, numbers].
 
-    Beside the buffer's columns it has the rule's noise and coefficients, and "shares_rewards": 1 if
-    the role's rewards move together, else 0.
+    Beside the buffer's columns it has the rule's noise and coefficients, "gamma", and
+    "shares_rewards": 1 if the role's rewards move together, else 0.
     """
 
     obs: Features

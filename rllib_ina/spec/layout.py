@@ -58,9 +58,18 @@ class Block:
         return min(self.count or 0, self.nearest or self.count or 0)
 
     @property
+    def options_end(self) -> int:
+        """One past the option of its last entity."""
+        return (self.first_option or 0) + (self.count or 0)
+
+    @property
     def readings(self) -> int:
         """The numbers for one entity or one ray."""
         return self.features // (self.rays or 1)
+
+    def read_as(self, other: Block) -> Block:
+        """With the fields that saved networks decide, and not the layout, from `other`."""
+        return replace(self, ordered=other.ordered, first_option=other.first_option)
 
     def __str__(self) -> str:
         if self.rays:
@@ -69,6 +78,9 @@ class Block:
         return (
             f"{self.name} {'' if self.count is None else f'{self.count}×'}{self.features}{options}"
         )
+
+
+Blocks = tuple[Block, ...]
 
 
 def blocks_at(layout: Layout, size: Size) -> tuple[Block, ...]:

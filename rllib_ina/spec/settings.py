@@ -3,7 +3,7 @@
 Each is declared once, with its default, range and help. A subclass may give it another default.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
@@ -26,11 +26,26 @@ from rllib_ina.spec.ranges import (
 Scheduled = float | Sequence[Sequence[float]]
 """A constant, or RLlib's [[lifetime steps, value], ...], which is interpolated."""
 
+MEMORY = 64  # numbers in a recurrent policy's state
+SEQUENCE = 32  # steps through which it learns at a time; a power of two
+ACTIVATIONS = ("relu", "tanh", "elu", "gelu", "silu")
+ENCODERS = Range(
+    lambda x: (
+        isinstance(x, Mapping)
+        and all(isinstance(key, str) and callable(make) for key, make in x.items())
+    ),
+    "a dict from the names of entries to classes or functions that make a torch.nn.Module",
+)
+
 
 def value_at(value: Scheduled, steps: float) -> float:
     if np.ndim(value) == 0:
         return float(value)  # type: ignore[arg-type]
     return float(np.interp(steps, *np.transpose(value)))
+
+
+def entries_of(key: str) -> list[str]:
+    return [name.strip() for name in key.split(",")]
 
 
 class Declaration(NamedTuple):
@@ -67,6 +82,13 @@ class Architecture:
         (64, 64), each(count(1), "a list of layer widths"), "The hidden layers.", "structure"
     )
     fcnet_use_layernorm: bool = setting(True, FLAG, "LayerNorm in hidden layers.", "structure")
+    fcnet_activation: str = setting(
+        "relu", one_of(*ACTIVATIONS), "The activation of hidden layers.", "structure"
+    )
+    memory: bool = setting(False, FLAG, "Whether policies are recurrent.", "structure")
+    encoders: Any = setting(
+        None, optional(ENCODERS), "Your own networks for entries of the observation.", "structure"
+    )
     agent_bias: bool = setting(
         True,
         FLAG,
@@ -98,7 +120,18 @@ class Architecture:
         }
 
     def group(self, name: str) -> dict[str, Any]:
-        return {k: getattr(self, k) for k, x in self.declarations().items() if x.group == name}
+        data = self.as_data()
+        return {k: data[k] for k, x in self.declarations().items() if x.group == name}
+
+    def as_data(self) -> dict[str, Any]:
+        """Files hold no code, so encoders are there only by the entries that they read."""
+        data = {name: getattr(self, name) for name in self.declarations()}
+        return data | {"encoders": sorted(self.encoders or ()) or None}
+
+    @property
+    def encoded(self) -> frozenset[str]:
+        """The blocks and images that `encoders` read. A key may list several, with commas."""
+        return frozenset(name for key in self.encoders or () for name in entries_of(key))
 
     @property
     def architecture(self) -> Architecture:

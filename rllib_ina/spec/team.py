@@ -57,6 +57,13 @@ class Role:
         """The set that has an option of the action for each of its entities."""
         return next((block for block in self.blocks if block.first_option is not None), None)
 
+    def check_mask(self) -> None:
+        if self.actions.is_hybrid and (self.mask_in_info or self.observations.has_mask):
+            raise InputError(
+                f"{self.agents[0]!r} has an action mask, which an action with a continuous part "
+                "cannot follow. Let the environment replace a forbidden choice."
+            )
+
     def acts_like(self, other: Role) -> bool:
         """Whether both have the same actions, but for the options of more or fewer entities."""
         if not (self.option_set and other.option_set):
@@ -153,6 +160,7 @@ class Team:
     agents: tuple[AgentId, ...]  # in the environment's order
     roles: tuple[Role, ...]
     state: Role | None = None  # the environment's `state()`, as the view of one more observer
+    has_fresh_ids: bool = False  # its agents are slots, which the environment's own ids take
     env_config: Any = field(default=None, compare=False)  # under which it was described
 
     def __repr__(self) -> str:
@@ -191,10 +199,7 @@ class Team:
         else:  # its networks decide how each set is read
             for r, (role, saved) in enumerate(zip(roles, other.roles, strict=True)):
                 pairs = zip(role.blocks, saved.blocks, strict=True)
-                read = (
-                    replace(a, ordered=b.ordered, first_option=b.first_option) for a, b in pairs
-                )
-                roles[r] = replace(role, blocks=tuple(read))
+                roles[r] = replace(role, blocks=tuple(a.read_as(b) for a, b in pairs))
         return replace(self, agents=other.agents, roles=tuple(roles))
 
     def to_json(self) -> dict[str, Any]:
@@ -203,13 +208,15 @@ class Team:
             "agents": list(map(_id_to_json, self.agents)),
             "roles": [role.to_json() for role in self.roles],
             "state": self.state and self.state.to_json(),
+            "has_fresh_ids": self.has_fresh_ids,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Team:
         roles = tuple(map(Role.from_json, data["roles"]))
         state = Role.from_json(data["state"]) if data.get("state") else None
-        return cls(size_from(data["size"]), tuple(map(_id_from_json, data["agents"])), roles, state)
+        agents = tuple(map(_id_from_json, data["agents"]))
+        return cls(size_from(data["size"]), agents, roles, state, data.get("has_fresh_ids", False))
 
 
 def _id_to_json(agent: AgentId) -> Any:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rllib_ina.data.buffer import Transitions
 from rllib_ina.data.delays import Delays
+from rllib_ina.data.memory import in_sequences
 from rllib_ina.data.normalizers import Normalizer, track_values
 from rllib_ina.data.returns import Horizon
 from rllib_ina.data.rollout import OBSERVED, Rollout
@@ -93,7 +94,10 @@ class Trainer:
         progress = self.progress
         self._note_gaps(rollout)
         self._choose_temperatures(rollout)
-        for rows in self._chunks(self.rule.transitions(rollout, self.horizon, self._estimate)):
+        transitions = self.rule.transitions(rollout, self.horizon, self._estimate)
+        if self.settings.memory:
+            transitions = in_sequences(transitions, rollout)
+        for rows in self._chunks(transitions):
             self._measure(rows)
             if self.transfer.advises:
                 self.transfer.advise(rows, self.features(rows))
@@ -268,7 +272,9 @@ class Trainer:
         ]
         skipped = Shortcuts(not self.progress.has_absences, empty_sets, self.progress.full_sets)
         constants = [{"obs_units": normalizer.obs_units} for normalizer in self.normalizers]
-        coefficients = self.rule.coefficients(self.progress.env_steps)
+        coefficients = self.rule.coefficients(self.progress.env_steps) | {
+            "gamma": float(self.horizon.gamma)
+        }
         for r, (own, students) in enumerate(zip(constants, self.transfer.students, strict=False)):
             own |= {k: torch.tensor(x, device=self.device) for k, x in coefficients.items()}
             own["shares_rewards"] = self.normalizers[r].shares_rewards().float()

@@ -14,6 +14,7 @@ from rllib_ina.nn.features import preprocess
 from rllib_ina.nn.model import Model, Models
 from rllib_ina.rules.rule import Advice, Batch, Draw, Rule
 from rllib_ina.train.optimizer import Adam
+from rllib_ina.waiting import logger
 
 ByRole = list[dict[str, Tensor]]
 
@@ -29,8 +30,8 @@ class Shortcuts(NamedTuple):
 class Update:
     """`constants` has the tensors of each observer that change only between runs of updates.
 
-    They are "obs_units", "shares_rewards", the rule's coefficients and, where a role has students,
-    "advice_weight".
+    They are "obs_units", "shares_rewards", "gamma", the rule's coefficients and, where a role has
+    students, "advice_weight".
     """
 
     def __init__(
@@ -63,7 +64,18 @@ class Update:
         if self._compiled is None:
             tensors = [{name: m.tensors for name, m in role.items()} for role in self.models]
             state = tensors, self.constants
-            self._compiled = compile_update(self._run_on, state, (draw, step_sizes), self.backend)
+            try:
+                self._compiled = compile_update(
+                    self._run_on, state, (draw, step_sizes), self.backend
+                )
+            except RuntimeError as error:
+                if not self.rule.settings.encoders:
+                    raise
+                logger.warning(
+                    "Your encoders cannot be traced, so updates run eagerly: %.200s", error
+                )
+                self.backend = None
+                return self(draw, step_sizes)
         return self._compiled((draw, step_sizes))
 
     def _run_on(self, state: Any, inputs: Any) -> ByRole:
@@ -98,6 +110,7 @@ class Update:
 
         def features(prefix: str) -> Any:
             columns = {name: x[prefix + name] for name in OBSERVED if prefix + name in x}
+            columns |= {"follows": x["follows"]} if "memory" in columns else {}
             role, units = team.observers[index], constants["obs_units"]
             empty, full = self.skipped.entities[index], self.skipped.padding
             return columns and preprocess(role, settings, columns, units, empty, full)

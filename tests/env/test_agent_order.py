@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rllib_ina.env.describe import agents_of
+from rllib_ina.env.adapters.parallel import agents_of
 
 NAMES = [f"agent_{i}" for i in range(12)]
 

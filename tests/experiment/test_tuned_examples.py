@@ -32,7 +32,12 @@ def launch(tmp_path, monkeypatch):
 
 
 def test_every_example_is_here():
-    assert {file.stem for file in EXAMPLES.glob("*.py")} == {*STAGED, "ppo_growable", "tune_sweep"}
+    assert {file.stem for file in EXAMPLES.glob("*.py")} == {
+        *STAGED,
+        "ppo_growable",
+        "self_play",
+        "tune_sweep",
+    }
 
 
 @pytest.mark.parametrize("name", STAGED)
@@ -42,6 +47,12 @@ def test_a_staged_example_trains_each_size(name, launch):
     with pytest.raises(SystemExit, match=r"^0$"):
         launch(name, "--steps 80 --episodes 2 --out run")
     assert list(RunFolder("run").final_scores()) == STAGED[name]
+
+
+def test_self_play_fills_its_pools_and_grows(launch):
+    sides = launch("self_play", "--rounds 2 --steps 100 --out pools")["sides"]
+    assert [len(side.agent_ids) for side in sides.values()] == [3, 1]
+    assert len(list(Path("pools").glob("*/*/team.json"))) == 6
 
 
 @pytest.mark.slow

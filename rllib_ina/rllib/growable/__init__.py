@@ -24,6 +24,7 @@ def growable(
     size_key: str | Callable[[int], Mapping[str, Any]] | None = NotProvided,
     layout: Layout | Mapping[str, Layout] | None = NotProvided,
     roles: Callable[[AgentId], Any] | None = NotProvided,
+    fixed_roles: Mapping[str, Any] | None = NotProvided,
     schedule: Sequence[Stage] | None = NotProvided,
 ) -> AlgorithmConfig:
     """A copy of a `PPOConfig`, `DQNConfig` or `SACConfig` whose algorithm has a team that can grow.
@@ -46,6 +47,7 @@ def growable(
         "size_key": size_key,
         "layout": layout,
         "roles": roles,
+        "fixed_roles": fixed_roles,
         "growth_schedule": schedule,
     }
     vars(result).update({name: x for name, x in settings.items() if x is not NotProvided})

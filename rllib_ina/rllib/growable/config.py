@@ -11,6 +11,8 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.policy.policy import PolicySpec
 
+from rllib_ina.env.describe import role_of_fresh_id
+from rllib_ina.env.factory import EnvFactory
 from rllib_ina.errors import InputError
 from rllib_ina.rllib.growable.runner import sized_runner
 from rllib_ina.rllib.growth import GrowingConfig, factory_of
@@ -20,7 +22,7 @@ from rllib_ina.spec.sizes import read_size, whole
 from rllib_ina.spec.stages import read_schedule
 from rllib_ina.spec.team import AgentId, Team
 
-TEAM_SETTINGS = ("team_size", "size_key", "layout", "roles")
+TEAM_SETTINGS = ("team_size", "size_key", "layout", "roles", "fixed_roles")
 MAPPING_TRIALS = 16  # episodes on which a policy mapping must agree with itself
 
 
@@ -44,6 +46,8 @@ class GrowableConfig(GrowingConfig):
     """Comes before a stock config among the bases of a class."""
 
     is_multi_agent = True
+    normalize_actions: bool
+    clip_actions: bool
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)
@@ -65,6 +69,13 @@ class GrowableConfig(GrowingConfig):
             raise InputError("The config names policies, so it needs a policy_mapping_fn too.")
         self._has_resized |= self._team is not None and self._team.size != team.size
         self._team, self._module_ids = team, tuple(ids[agent] for agent in team.agents)
+        if team.has_fresh_ids and (self.normalize_actions or self.clip_actions):
+            if not all(role.actions.choices for role in team.roles):
+                raise InputError(
+                    "RLlib can scale the actions of listed agents only, and this environment's "
+                    "have new ids. Set normalize_actions=False, and scale them in the environment."
+                )
+            self.normalize_actions = self.clip_actions = False  # which discrete actions never need
         if given["policies_to_train"] and not self.policies_to_train:
             raise InputError(
                 f"policies_to_train names none of the team's modules, {list(self.policies)}."
@@ -99,8 +110,15 @@ class GrowableConfig(GrowingConfig):
 
     @Fitted
     def policy_mapping_fn(self, given: Callable[..., str]) -> Callable[..., str]:
+        if not _is_default(given):
+            return given
+        if self._team.has_fresh_ids:
+            role_of = role_of_fresh_id(EnvFactory(None, roles=self.roles))
+            ids = {role.name: self.module_of[role.agents[0]] for role in self._team.roles}
+            slots = self.module_of
+            return lambda agent, *args, **kwargs: slots.get(agent) or ids[role_of(agent)]
         ids = self.module_of
-        return (lambda agent, *args, **kwargs: ids[agent]) if _is_default(given) else given
+        return lambda agent, *args, **kwargs: ids[agent]
 
     @Fitted
     def policies_to_train(self, given: Any) -> Any:

@@ -37,7 +37,9 @@ class Assembly:
         config.fit(team)
         size = team.size if config._has_resized or config.team_size else None
         self.team, self.module_of = team, config.module_of
-        with closing(SyncVectorMultiAgentEnv([lambda: make_env(factory_of(config), size)])) as env:
+        with closing(
+            SyncVectorMultiAgentEnv([lambda: make_env(factory_of(config), size, team)])
+        ) as env:
             own = (env.single_observation_space, env.single_action_space)
             known = {INPUT_ENV_SPACES: own, INPUT_ENV_SINGLE_SPACES: own}
             self.to_module = to_module = config.build_env_to_module_connector(env, known)

@@ -1,7 +1,6 @@
 """RLlib's runner, with its environments made at the team's size."""
 
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 import gymnasium
@@ -19,11 +18,8 @@ class SizedEnvRunner(MultiAgentEnvRunner):
     is_scoring = False  # it must play whole episodes
 
     def make_env(self) -> None:
-        config, factory, indices = self.config, factory_of(self.config), count()
-        context = {"worker_index": self.worker_index or 0, "num_workers": config.num_env_runners}
-        config.env = lambda _: _Limited(
-            make_env(factory, config.team_size, vector_index=next(indices), **context), self
-        )
+        config, factory = self.config, factory_of(self.config, worker=self.worker_index or 0)
+        config.env = lambda _: _Limited(make_env(factory, config.team_size, config._team), self)
         gymnasium.registry.pop("rllib-multi-agent-env-v0", None)  # or each growth would warn
         try:
             super().make_env()
