@@ -59,6 +59,8 @@ def check_sizes(
     ):
         try:
             larger = describe(factory, shifted(size, 1))
+            if larger.agents == teams[0].agents:  # a map's size may add agents only now and then
+                larger = describe(factory, shifted(size, numbers(size)[0]))
         except Exception:  # it minds the size, then
             return teams
         _check_agents(factory, teams[0], larger)
@@ -94,11 +96,15 @@ def check_resize(factory: EnvFactory, old: Team, new: Team) -> None:
 
 
 def _check_agents(factory: EnvFactory, old: Team, new: Team) -> None:
-    """A size of several numbers may change other things, such as scripted enemies."""
+    """A size may also change other things: scripted enemies, fixed roles, or traffic."""
     is_same = set(old.agents) == set(new.agents) and (
         len(factory.keys) < 2 or old.roles == new.roles
     )
-    if is_same and not new.has_fresh_ids and numbers(old.size)[0] != numbers(new.size)[0]:
+    if (
+        is_same
+        and not (new.has_fresh_ids or factory.fixed_roles)
+        and numbers(old.size)[0] != numbers(new.size)[0]
+    ):
         key = factory.key
         hint = nearest(key, factory.argument_names() - {key}) if isinstance(key, str) else ""
         raise InputError(

@@ -71,12 +71,14 @@ def _new_folder(plan: Plan) -> Path:
 def _fitted_config(plan: Plan, record: Record, teams: list[Team], listener: Listener) -> Any:
     config, steps = plan.first_config().debugging(seed=record.seed), record.steps
     envs = config.num_envs_per_env_runner * max(1, config.num_env_runners)
-    if config.rollout_length() > (shortest := -(-min(steps) // envs)):  # it would overrun a stage
+    if max(map(config.rollout_length, teams)) > (
+        shortest := -(-min(steps) // envs)
+    ):  # it would overrun a stage
         config.rollout_fragment_length = shortest
     # Where the user has not said, compile what a stage calls often enough to repay it.
     if config.torch_compile_learner is None:
         work = fmean(count * len(team.agents) for count, team in zip(steps, teams, strict=True))
-        rule = config.RULE(teams[0], config.settings())
+        rule = config.rule(teams[0])
         updates = rule.updates_per_step * max(1, rule.batch_size / SMALL_BATCH)
         config.torch_compile_learner = work * updates >= REPAYS_COMPILING
     if config.torch_compile_worker is None:
@@ -243,7 +245,7 @@ class Run:
             scoring["episodes" if final else "eval_episodes"],
             FINAL_SEED if final else EVAL_SEED,
             scoring["max_episode_steps"],
-            beside_random=final,
+            final,
         )
         del figures["agent_returns"]
         self.cpu_offset -= time.process_time() - started  # the log's CPU time is training's alone

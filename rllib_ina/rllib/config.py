@@ -160,12 +160,13 @@ class TeamConfig(GrowingConfig):
         return self.RULE.SETTINGS(**values)
 
     def rule(self, team: Team | None = None, rank: int = 0) -> Rule:
-        return self.RULE(team or self._team, self.settings(), max(1, self.num_learners), rank)
+        team = team or self._team
+        settings = self.settings().for_team(len(team.agents))
+        return self.RULE(team, settings, max(1, self.num_learners), rank)
 
-    def rollout_length(self) -> int:
-        return self.settings().rollout_length(
-            max(1, self.num_env_runners), max(1, self.num_learners)
-        )
+    def rollout_length(self, team: Team | None = None) -> int:
+        settings = self.rule(team).settings if team or self._team else self.settings()
+        return settings.rollout_length(max(1, self.num_env_runners), max(1, self.num_learners))
 
     def module_ids(self, team: Team | None = None) -> dict[AgentId, str]:
         return module_ids(team or self._team, self.sharing == "policy")

@@ -10,7 +10,7 @@ from ray.rllib.algorithms import AlgorithmConfig
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.nn.modules import input_shapes
 from rllib_ina.spec.limits import MAX_SEED
-from rllib_ina.spec.ranges import FLAG, POSITIVE, count, number, optional
+from rllib_ina.spec.ranges import FLAG, POSITIVE, Range, count, number, optional
 from rllib_ina.spec.sizes import label, read_size
 from rllib_ina.spec.stages import read_schedule
 from rllib_ina.spec.team import Team
@@ -66,6 +66,12 @@ RANGES = {  # of the settings that belong to no rule
     "seed": optional(count(0, MAX_SEED)),
     "explore": FLAG,
     "restart_failed_sub_environments": FLAG,
+    "gym_env_vectorize_mode": Range(
+        lambda x: str(getattr(x, "value", x)).lower() in ("sync", "async"), '"sync" or "async"'
+    ),
+    "fixed_roles": optional(
+        Range(lambda x: isinstance(x, Mapping), "a dict from roles to players")
+    ),
     "num_env_runners": count(0),
     "num_learners": count(0),
     "torch_compile_learner": optional(FLAG),
@@ -146,7 +152,7 @@ def check_teams(config: Any, teams: list[Team]) -> None:
                 )
         if not config.num_learners and not config.num_gpus_per_learner:  # it learns right here
             envs = config.num_envs_per_env_runner * max(1, config.num_env_runners)
-            check_memory(rule, envs * config.rollout_length())
+            check_memory(rule, envs * config.rollout_length(team))
     if config._fitted_size is None and isinstance(config.policies_to_train, list | tuple | set):
         for name in set(config.policies_to_train) - names:
             raise InputError(

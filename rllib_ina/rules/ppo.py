@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from rllib_ina.spec.settings import SEQUENCE, CriticSettings, Scheduled, setting
 from rllib_ina.spec.team import Arrays, Role
 
 MAX_LOG_RATIO = 5.0  # another agent's action can be far likelier under this policy than its own
-FEW_AGENTS = 4
+FEW_AGENTS, MANY_AGENTS = 4, 32
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,13 @@ class PPOSettings(CriticSettings):
     initial_std: float = setting(
         0.6, POSITIVE, "The deviation of continuous actions before tanh, at the start of training."
     )
+
+    def for_team(self, agents: int) -> Self:
+        """Past `MANY_AGENTS`, default batches keep their agent steps, so that memory is bounded."""
+        usual, times = PPOSettings.train_batch_size_per_learner, math.ceil(agents / MANY_AGENTS)
+        if times == 1 or self.train_batch_size_per_learner != usual:
+            return self
+        return replace(self, train_batch_size_per_learner=max(SEQUENCE, usual // times))
 
     def check(self) -> None:
         super().check()
@@ -124,7 +131,8 @@ class PPORule(Rule):
         whole = self.settings.train_batch_size_per_learner
         size = self.settings.minibatch_size or whole
         if size == "auto":
-            size = 512 if len(self.team.agents) <= FEW_AGENTS else 256
+            agents = len(self.team.agents)
+            size = 512 if agents <= FEW_AGENTS else math.ceil(256 / math.ceil(agents / MANY_AGENTS))
         size = min(size, whole)
         return max(SEQUENCE, size - size % SEQUENCE) if self.settings.memory else size
 

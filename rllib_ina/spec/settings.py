@@ -6,7 +6,7 @@ Each is declared once, with its default, range and help. A subclass may give it 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -182,6 +182,10 @@ class Settings(Architecture):
         "plays.",
         "growth",
     )
+
+    def for_team(self, agents: int) -> Self:
+        """With the defaults that depend on the number of agents."""
+        return self
 
     def rollout_length(self, runners: int, learners: int) -> int:
         return self.rollout_fragment_length

@@ -89,7 +89,7 @@ def _drive(arguments, phase, number):
             reach("grown team's iteration", light(11))
             reach("hung step", light(3, hang=True))
 
-    def score(trained, factory, size, episodes, seed, max_episode_steps):
+    def score(trained, factory, size, episodes, seed, *options):
         if trained.env_steps:
             reach("final scoring" if seed == training.FINAL_SEED else "scoring", light(3))
 

@@ -15,8 +15,10 @@ from rllib_ina import InputError, Stage, growable, load_team
 from rllib_ina.cli.main import main
 from rllib_ina.env.describe import describe
 from rllib_ina.env.factory import EnvFactory
+from rllib_ina.env.score import team_at
 from rllib_ina.experiment import RunFolder
-from toys import quick, score_of, train
+from rllib_ina.rllib.growth import factory_of
+from toys import Signal, quick, score_of, train
 
 KEYS = ("allies", "enemies")
 
@@ -192,3 +194,31 @@ def test_the_command_line_takes_such_sizes_and_stages(tmp_path, capsys, monkeypa
     }
     [actions] = onnxruntime.InferenceSession("export/team.onnx").run(None, inputs)
     assert (actions == 1 + env.weak).all() and weakest_is_shot(load_team("export"), 4, 7)
+
+
+class Squads(Signal):
+    """Enemies show the sign. Two sizes of as many units have as many numbers."""
+
+    def __init__(self, allies=2, enemies=3, discrete=True):
+        super().__init__(allies, discrete)
+        self.counts = {"allies": allies, "enemies": enemies}
+
+    def observation_space(self, agent):
+        return spaces.Dict({k: spaces.Box(-1, 1, (n, 2)) for k, n in self.counts.items()})
+
+    def observe(self, agent):
+        rows = {k: np.float32(self.random.choice([-1, 1], (n, 2))) for k, n in self.counts.items()}
+        rows["enemies"][:, 0] = self.signs[agent]
+        return rows
+
+
+def test_a_team_tells_apart_two_sizes_with_as_many_numbers(build):
+    config = quick(Squads, "maddpg", (2, 3), layout=None, size_key=("allies", "enemies"))
+    train(algorithm := build(config), 2)
+    trained, factory = algorithm.trained_team(), factory_of(algorithm.config)
+    seen = Squads(3, 2).reset(seed=0)[0]
+    fitted = team_at(trained, factory, (3, 2))
+    assert [block.count for block in fitted.team.roles[0].blocks] == [3, 2]
+    np.testing.assert_equal(trained.act(seen), fitted.act(seen))
+    with pytest.raises(InputError, match="already has size 2x3"):
+        algorithm.resize((2, 3))

@@ -245,7 +245,7 @@ def test_a_restore_works_in_on_algorithm_init(build, rule, tmp_path):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_an_interrupted_iteration_loses_nothing(build, rule, tmp_path):
-    fuse = [30]  # of the iteration's 96 steps
+    fuse = [0]
 
     class Interrupted(Signal):
         def step(self, actions):
@@ -256,6 +256,7 @@ def test_an_interrupted_iteration_loses_nothing(build, rule, tmp_path):
 
     whole = build(quick(rule=rule, min_sample_timesteps_per_iteration=24))
     algorithm = build(quick(Interrupted, rule))
+    fuse[0] = 30  # of the iteration's 96 steps
     try:
         with pytest.raises(Stopped):
             algorithm.train()

@@ -78,6 +78,7 @@ def test_bad_input_is_refused_with_its_cause(make, message):
 
 # Those of RLlib's settings that an algorithm takes. All others must be refused when changed.
 TAKEN = {
+    *("restart_failed_sub_environments", "gym_env_vectorize_mode"),
     *("env", "env_config", "seed", "explore", "gamma", "grad_clip", "policies_to_train"),
     *("_train_batch_size_per_learner", "_model_config", "_learner_class", "learner_config_dict"),
     *("env_runner_cls", "callbacks_class", "log_level", "log_sys_usage", "stats_cls_lookup"),
@@ -130,6 +131,7 @@ CHANGED = {
     **{"epsilon_unit": "episodes", "double_q": False, "team_values": "sum", "critic": "local"},
     **{"clip_param": 0.01, "lambda_": 0.1, "num_epochs": 2, "minibatch_size": 12},
     **{"entropy_coeff": 0.5, "initial_std": 0.1, "temperature": 1.0, "advantage_learning": 0.2},
+    "fcnet_activation": "tanh",
 }
 
 
@@ -157,6 +159,8 @@ def test_each_of_a_rules_settings_changes_what_it_learns(build, rule):
         "greedy_share",
         "final_lr_share",
         "judging_share",
+        "memory",
+        "encoders",
     }  # on other tasks
     for name in quick(rule=rule).defaults().keys() - elsewhere:
         assert not np.array_equal(learned(**{name: changed[name]}), plain), name

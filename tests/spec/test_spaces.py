@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from copy import deepcopy
 from enum import Enum
 from functools import cache
 from tempfile import TemporaryDirectory
@@ -92,6 +93,7 @@ class Noise(ParallelEnv):
 
     def __init__(self, observations, actions):
         self.metadata, self.possible_agents = {}, ["a_0", "a_1"]
+        observations = deepcopy(observations)  # with a generator of its own
         self.observation_space, self.action_space = lambda _: observations, lambda _: actions
 
     def reset(self, seed=None, options=None):
