@@ -32,7 +32,7 @@ from rllib_ina.experiment.comparison.statistics import Comparison
 from rllib_ina.spec.sizes import label
 
 EVALS = 10  # in a stage
-READING_OPTIONS = ("targets", "out", "threshold")
+READING_OPTIONS = ("targets", "out", "threshold", "config")
 
 
 class Method(NamedTuple):

@@ -1,13 +1,14 @@
 """The `rllib-ina` command. Each subcommand's module loads only when it is called."""
 
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
 from rllib_ina.algorithms import ALGORITHMS
 from rllib_ina.cli import process, values
+from rllib_ina.cli.config_file import with_file
 from rllib_ina.errors import InputError
 from rllib_ina.spec.limits import MAX_EPISODE_STEPS, MAX_SEED, MAX_TEAM_SIZE
 
@@ -15,9 +16,23 @@ ENV_HELP = 'a PettingZoo id such as ina/box_pushing-v0, or "module:callable"'
 
 
 def main(arguments: list[str] | None = None) -> int:
+    def command() -> int | None:
+        options = read_options(sys.argv[1:] if arguments is None else arguments)
+        process.configure(getattr(options, "address", None))
+        return import_module(f"rllib_ina.cli.{options.command}").run(options)
+
+    return exit_status(command)
+
+
+def read_options(arguments: list[str]) -> Namespace:
     options = parser().parse_args(arguments)
-    process.configure(getattr(options, "address", None))
-    return exit_status(lambda: import_module(f"rllib_ina.cli.{options.command}").run(options))
+    if getattr(options, "config", None):
+        options = with_file(parser(exit_on_error=False), arguments)
+    if not getattr(options, {"train": "env", "compare": "targets"}.get(options.command, "command")):
+        raise InputError("Name the environment, here or as env in the file of --config.")
+    if options.command == "compare" and not options.out:
+        raise InputError("compare needs --out, a folder for its runs and its report.")
+    return options
 
 
 def exit_status(command: Callable[[], int | None]) -> int:
@@ -34,15 +49,18 @@ def exit_status(command: Callable[[], int | None]) -> int:
         return 130
 
 
-def parser() -> ArgumentParser:
-    top = ArgumentParser(prog="rllib-ina", description="Train a team, add agents, and carry on.")
+def parser(exit_on_error: bool = True) -> ArgumentParser:
+    about = "Train a team, add agents, and carry on."
+    top = ArgumentParser(prog="rllib-ina", description=about, exit_on_error=exit_on_error)
     commands = top.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        return commands.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, exit_on_error=exit_on_error
+        )
 
     train = command("train", "train a team, growing it through the given sizes")
-    train.add_argument("env", help=ENV_HELP)
+    train.add_argument("env", nargs="?", help=ENV_HELP)
     add_training_options(train)
     train.add_argument(
         "--algo",
@@ -94,7 +112,7 @@ def parser() -> ArgumentParser:
 
     compare = command("compare", "answer whether growing paid, over methods and seeds")
     compare.add_argument(
-        "targets", nargs="+", metavar="ENV|RUN", help="an environment to train on, or finished runs"
+        "targets", nargs="*", metavar="ENV|RUN", help="an environment to train on, or finished runs"
     )
     add_training_options(compare)
     compare.add_argument(
@@ -107,9 +125,7 @@ def parser() -> ArgumentParser:
     compare.add_argument(
         "--threshold", type=float, help="the return to time (default: scratch's final score)"
     )
-    compare.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="run again to resume"
-    )
+    compare.add_argument("--out", type=Path, metavar="DIR", help="run again to resume")
     return top
 
 
@@ -157,6 +173,7 @@ def add_stage_arguments(parser: ArgumentParser) -> None:
 
 def add_training_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
+    add("--config", type=Path, metavar="FILE", help="YAML with flags as keys; a flag here wins")
     add(
         "--team",
         type=values.sizes,

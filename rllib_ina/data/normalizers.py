@@ -97,6 +97,8 @@ class Normalizer:
             x, weight = part.reshape(-1, block.features), alive.reshape(-1, 1)
             if block.count is not None:
                 weight = weight.expand(-1, block.count).reshape(-1, 1)
+                stride = block.count // block.read_count  # measure as many as networks read
+                x, weight = x[::stride], weight[::stride]
                 if block.features > 1 or block.padding:
                     weight = weight * (x != x.new_tensor(block.padding or 0)).any(1, keepdim=True)
             if self.skips_outliers:

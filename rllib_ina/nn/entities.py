@@ -119,7 +119,8 @@ def _like(block: Block, blocks: tuple[Block, ...]) -> list[Block]:
 
 
 def _nearest(count: int, gain: Tensor, points: Tensor, real: Tensor, *more: Tensor) -> list[Tensor]:
-    lengths = (points * gain[:, None]).square().sum(-1, True) + FAR * (1 - real)
+    axes = (points * gain[:, None]).square().split(1, -1)  # a sum over so few is slow
+    lengths = sum(axes, FAR * (1 - real))
     kept = lengths.topk(count, 2, largest=False, sorted=False).indices
     return [x.gather(2, kept.expand(-1, -1, -1, x.shape[3])) for x in (points, real, *more)]
 
