@@ -160,6 +160,15 @@ def box() -> list[list]:
     ]
 
 
+def large_teams() -> list[list]:
+    name, sizes = "box/large", (2, 4, 8, 16, 32)
+    return [
+        ["", *(f"{size} agents" for size in sizes)],
+        ["return per agent", *(final(name, size) for size in sizes)],
+        ["CPU seconds of training so far", *(final(name, n, "cpu_seconds", 0) for n in sizes)],
+    ]
+
+
 def seconds_to(rows: list[Row], goal: float) -> float:
     """The CPU seconds until a team that has trained first scores `goal`; inf if it never does."""
     reached = (row for row in rows if row["env_steps"] and row["return_per_agent"] >= goal)
@@ -200,6 +209,7 @@ def dips() -> list[list]:
             ("box/default", 8),
             ("box/sixteen", 16),
         ],
+        "box-pushing, MAPPO": [("box/large", size) for size in (4, 8, 16, 32)],
         "box-pushing, five times as long": [("box/long", 8)],
         "Waterworld": [("water/four", 4), ("water/five", 5), ("water/six", 6)],
         "`simple_spread`": [("spread/default", 6)],
@@ -374,10 +384,28 @@ def others() -> list[list]:
     return table
 
 
+def memory() -> list[list]:
+    last = {name: runs(f"sight/{name}")[0].rows("scores")[-1] for name in ("plain", "memory")}
+    return [
+        ["", "without memory", "with memory"],
+        ["team return", *(f"{3 * row['return_per_agent']:.2f}" for row in last.values())],
+        ["CPU seconds", *(f"{row['cpu_seconds']:.0f}" for row in last.values())],
+    ]
+
+
+def simulators() -> list[list]:
+    table: list[list] = [["simulator", "size", "steps so far", "return per agent", "random play"]]
+    for label, name in {"SUMO": "sumo", "MAgent2": "magent"}.items():
+        for row in runs(f"simulators/{name}")[0].rows("scores"):
+            returns = (spread([row[key]], 2) for key in ("return_per_agent", "random_return"))
+            table.append([label, row["size"], f"{row['env_steps']:,}", *returns])
+    return table
+
+
 TABLES: dict[str, list[Callable[[], list[list]]]] = {
     "results.md": [
-        *(box, time_to_score, dips, water, simple_spread, papers),
-        *(pursuit, table_1, tasks, peers, ablations, others),
+        *(box, large_teams, time_to_score, dips, water, simple_spread, papers),
+        *(pursuit, table_1, tasks, peers, ablations, others, memory, simulators),
     ],
     "environments.md": [box_baselines, pursuit_baselines, water_baselines],
 }

@@ -79,7 +79,9 @@ class DictEnvs(VectorEnv):
             self._write(self.obs, env_index, self._live[env_index], observations, infos)
             self._write_state(self.obs, env_index)
             if self.listener:
-                self.listener.started(env_index, self.copies[env_index].env, observations, infos)
+                view = self.envs[env_index]
+                start = view.own_start if isinstance(view, Slots) else (observations, infos)
+                self.listener.started(env_index, self.copies[env_index].env, *start)
 
     def _reset_one(self, env_index: int, seed: int) -> tuple:
         while True:
@@ -110,6 +112,8 @@ class DictEnvs(VectorEnv):
             timed_out += [(env_index, agent) for agent in self._read(outcome, env_index, step)]
             if self.listener:
                 env, ended = self.copies[env_index].env, outcome.ended[env_index]
+                if isinstance(view := self.envs[env_index], Slots):
+                    given, step = view.own_step
                 self.listener.stepped(env_index, env, given, step, ended)
         self.obs = obs
         if timed_out:  # their last observations are for bootstrapping only

@@ -13,6 +13,7 @@ from rllib_ina.data.episodes import Episodes
 from rllib_ina.data.memory import Memory
 from rllib_ina.data.rests import Rests
 from rllib_ina.data.rollout import Rollout
+from rllib_ina.env.adapters.parallel import FromRLlib
 from rllib_ina.env.baselines import Play
 from rllib_ina.env.copies import Copy, give_back, new_copy
 from rllib_ina.env.dict_envs import DictEnvs, Listener
@@ -35,7 +36,7 @@ class Step(NamedTuple):
 
 def is_batched(env: Any, team: Team) -> bool:
     """Whether `env.batched` can be used. A wrapper would only forward it, and be left out."""
-    first = team.roles[0]
+    first, env = team.roles[0], env.env if isinstance(env, FromRLlib) else env
     alike = all(
         isinstance(role.observation_space, Box)
         and not (role.observations.images or role.actions.parts)

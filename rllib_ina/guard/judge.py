@@ -57,7 +57,7 @@ class Judge:
         """Matches are evenly spaced, and a planned stage ends with one."""
         cost = self._episodes(clock, share) * self._cost(clock)
         period = cost * (1 + 1 / MATCHES) / (PLANNED * share)
-        needed = cost * (2 if self._needs_seeds else 1)
+        needed = self._needed(clock, share)
         if self._allowance(clock.now, share) < needed:
             return False
         left = clock.stage_end - clock.now - needed
@@ -111,10 +111,14 @@ class Judge:
         return not 0 < self.matches < MATCHES
 
     def _after(self, clock: Clock, share: float, spent: int, **changes: object) -> Judge:
-        cost = self._episodes(clock, share) * self._cost(clock) * (2 if self._needs_seeds else 1)
-        closed = clock.stage_end if clock.now + cost >= clock.stage_end else self.closed
+        is_last = clock.now + self._needed(clock, share) >= clock.stage_end
+        closed = clock.stage_end if is_last else self.closed
         counts = {"steps": self.steps + spent, "last_match": clock.now + spent, "closed": closed}
         return replace(self, **counts, **changes)  # type: ignore[arg-type]
+
+    def _needed(self, clock: Clock, share: float) -> float:
+        """The steps of the next match. On new seeds both teams play."""
+        return self._episodes(clock, share) * self._cost(clock) * (2 if self._needs_seeds else 1)
 
     def _allowance(self, now: int, share: float) -> int:
         """The most steps that a match can take with all matches still within `share` of the run."""

@@ -1,5 +1,6 @@
 """RLlib's episode callbacks. Episodes are built only where a user has such a callback."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -11,8 +12,8 @@ EVENTS = ("on_episode_created", "on_episode_start", "on_episode_step", "on_episo
 
 
 class EpisodeListener:
-    def __init__(self, runner: Any, module_ids: dict[Any, str]) -> None:
-        self.runner, self.module_ids = runner, module_ids
+    def __init__(self, runner: Any, module_of: Callable[[Any], str]) -> None:
+        self.runner, self.module_of = runner, module_of
         self.episodes: dict[int, MultiAgentEpisode] = {}
         self.finished: list[MultiAgentEpisode] = []
 
@@ -29,7 +30,7 @@ class EpisodeListener:
 
     def started(self, env_index: int, env: Any, observations: dict, infos: dict) -> None:
         self.episodes[env_index] = episode = MultiAgentEpisode(
-            agent_to_module_mapping_fn=lambda agent, *args, **kwargs: self.module_ids[agent]
+            agent_to_module_mapping_fn=lambda agent, *args, **kwargs: self.module_of(agent)
         )
         self._tell("on_episode_created", env_index, env)
         episode.add_env_reset(observations=deepcopy(observations), infos=infos)

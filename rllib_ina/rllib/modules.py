@@ -1,6 +1,7 @@
 """The policy map as RLlib's modules, each a view on its row of the stacked weights."""
 
 import re
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any
 
@@ -12,6 +13,8 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.util import log_once
 
+from rllib_ina.env.describe import role_of_fresh_id
+from rllib_ina.env.factory import EnvFactory
 from rllib_ina.errors import InputError
 from rllib_ina.nn.distributions import Exploration
 from rllib_ina.nn.policy import Policy
@@ -35,6 +38,17 @@ def escape(name: AgentId) -> str:
 def module_ids(team: Team, shared: bool) -> dict[AgentId, str]:
     """Each agent's module, in the environment's order."""
     return {a: escape(team.roles[team.index_of[a][0]].name if shared else a) for a in team.agents}
+
+
+def module_mapping(team: Team, ids: Mapping[AgentId, str], roles: Any) -> Callable[..., str]:
+    """As RLlib's `policy_mapping_fn`. A fresh id has the module of its role's first slot."""
+    role_of = role_of_fresh_id(EnvFactory(None, roles=roles))
+    firsts = {role.name: ids[role.agents[0]] for role in team.roles}
+
+    def mapping(agent: AgentId, *args: Any, **kwargs: Any) -> str:
+        return firsts[role_of(agent)] if team.has_fresh_ids and agent not in ids else ids[agent]
+
+    return mapping
 
 
 class AgentModule(TorchRLModule):

@@ -33,7 +33,7 @@ from rllib_ina.nn.policy import act_mixed, act_together
 from rllib_ina.rllib.episodes import EpisodeListener
 from rllib_ina.rllib.growth import factory_of
 from rllib_ina.rllib.live_envs import Change, LiveEnvs
-from rllib_ina.rllib.modules import Weights
+from rllib_ina.rllib.modules import Weights, module_mapping
 from rllib_ina.rllib.scoreboard import episode_values
 from rllib_ina.spec.team import Team
 from rllib_ina.train.trainer import make_policies
@@ -256,7 +256,9 @@ class TeamEnvRunner(EnvRunner, Checkpointable):
             afresh = by_steps and config.evaluation_force_reset_envs_before_iteration
             envs = 1 if afresh or factory.is_heavy else envs
         if purpose != MATCHES and EpisodeListener.is_needed(self):
-            self._listeners[purpose] = EpisodeListener(self, config.module_ids(team))
+            self._listeners[purpose] = EpisodeListener(
+                self, module_mapping(team, config.module_ids(team), config.roles)
+            )
 
         def prepare(copy: Copy) -> None:
             kwargs = {"env_runner": self, "metrics_logger": self.metrics, "env": copy.env}

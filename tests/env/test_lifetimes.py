@@ -124,6 +124,17 @@ def test_a_shared_policy_plays_agents_with_fresh_ids(build, rule, tmp_path):
     assert team.act({"x9": np.float32([1]), 7: np.float32([-1])}) == {"x9": 1, 7: 0}
 
 
+@pytest.mark.parametrize("env", [Traffic, OwnPace])
+def test_episode_callbacks_hear_every_reward_of_such_agents(build, env):
+    heard = []
+    config = quick(
+        env, "dqn", env_config={"length": 9}, **{"layout": None} if env is Traffic else {}
+    )
+    config.callbacks(on_episode_end=lambda episode, **_: heard.append(episode.get_return()))
+    result = build(config).train()["env_runners"]
+    assert np.mean(heard) == pytest.approx(result["episode_return_mean"])
+
+
 def test_more_agents_than_slots_is_an_error_with_a_remedy(build):
     with pytest.raises(InputError, match="max_num_agents"):
         build(quick(Traffic, "dqn", 1, {"rush": True}, layout=None)).train()

@@ -46,7 +46,7 @@ def find_maker(name: str) -> Maker:
                 f"{name} needs the package {package.module}. "
                 f"In rllib-ina's folder, run: pip install '.[{package.extra}]'"
             )
-        adapt = package.adapter and resolve_name(package.adapter)
+        adapt = package.adapter and resolve_name(package.adapter)  # first: it quietens the import
         import_module(package.module)
         if adapt:
             return adapt(name)

@@ -9,21 +9,26 @@ from rllib_ina.spec.team import AgentId, Team
 
 
 class Slots(Wrapper):
-    """The team's agents are the slots. One is free again a step after its agent has finished."""
+    """The team's agents are the slots. One is free again a step after its agent has finished.
+
+    `own_start` and `own_step` are the latest of each, under the environment's own ids.
+    """
 
     def __init__(self, env: Any, team: Team, role_of: Callable[[AgentId], str]) -> None:
         super().__init__(env)
         self.team, self.role_of, self.possible_agents = team, role_of, team.agents
 
     def reset(self, seed: int | None = None) -> tuple[dict, dict]:
-        observations, infos = self.env.reset(seed=seed)
+        self.own_start = observations, infos = self.env.reset(seed=seed)
         self._slots: dict[AgentId, AgentId] = {}
         self._free = {role.name: list(reversed(role.agents)) for role in self.team.roles}
         self._admit(self.env.agents)
         return self._renamed(observations), self._renamed(infos)
 
     def step(self, actions: dict) -> tuple:
-        step = self.env.step({a: actions[x] for a, x in self._slots.items() if x in actions})
+        given = {agent: actions[slot] for agent, slot in self._slots.items() if slot in actions}
+        step = self.env.step(dict(given))
+        self.own_step = given, step
         finished = dict.fromkeys(a for flags in step[2:4] for a, flag in flags.items() if flag)
         self._admit([agent for agent in self.env.agents if agent not in finished])
         renamed = tuple(map(self._renamed, step))

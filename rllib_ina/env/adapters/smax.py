@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
 
+from rllib_ina.env.adapters.one_of_batch import OneOfBatch
 from rllib_ina.errors import InputError, nearest
 from rllib_ina.spec.observations import MASK_KEY
 
@@ -101,7 +101,7 @@ class SmaxBatch:
         return np.repeat(np.array(x)[None], self.count, 0)
 
 
-class Smax(ParallelEnv):
+class Smax(OneOfBatch):
     """One battle. The arguments are those of `HeuristicEnemySMAX`."""
 
     def __init__(self, render_mode: str | None = None, **arguments: Any) -> None:
@@ -112,7 +112,7 @@ class Smax(ParallelEnv):
         self.metadata, self.render_mode = {"name": NAME}, None
         is_plain = all(isinstance(x, int | float | str) for x in arguments.values())
         self._rules = _compiled(tuple(sorted(arguments.items()))) if is_plain else Rules(arguments)
-        self._one, self._random = self.batched(1), np.random.default_rng()
+        self._one = self.batched(1)
         env = self._rules.env
         self.possible_agents = list(env.agents)
         self._spaces: tuple[spaces.Space, spaces.Space] = (
@@ -136,11 +136,7 @@ class Smax(ParallelEnv):
         return {"allies": (allies - 1, unit), "enemies": targets, "self": len(env.own_features)}
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        if seed is None:
-            seed = int(self._random.integers(2**31))
-        else:
-            self._random = np.random.default_rng(seed)
-        self.agents = list(self.possible_agents)
+        seed = self._begin(seed)
         [observations] = self._one.reset(np.array([0]), np.array([seed]))
         return self._by_agent(observations), self._infos()
 
@@ -156,6 +152,3 @@ class Smax(ParallelEnv):
     def _infos(self, **shared: Any) -> dict[str, Any]:
         masks = self._one.action_masks()[0].copy()
         return self._by_agent([{MASK_KEY: mask, **shared} for mask in masks])
-
-    def _by_agent(self, values: Any) -> dict[str, Any]:
-        return dict(zip(self.possible_agents, values, strict=True))

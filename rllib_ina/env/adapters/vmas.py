@@ -10,9 +10,9 @@ import numpy as np
 import torch
 import vmas
 from gymnasium import Space, spaces
-from pettingzoo import ParallelEnv
 from vmas.simulator.environment.environment import local_seed
 
+from rllib_ina.env.adapters.one_of_batch import OneOfBatch
 from rllib_ina.errors import InputError, nearest
 
 MAX_STEPS = 100  # VMAS has no time limit of its own
@@ -77,13 +77,13 @@ class VmasBatch:
         return step
 
 
-class VmasEnv(ParallelEnv):
+class VmasEnv(OneOfBatch):
     """One copy of a scenario. Training steps a batch of them if all agents have the same spaces."""
 
     def __init__(self, name: str, /, render_mode: str | None = None, **arguments: Any) -> None:
         self.metadata, self.render_mode = {"name": name, "render_fps": 30}, render_mode
         self._batch_of = partial(VmasBatch, name, arguments=arguments)
-        self._one, self._random = self._batch_of(1), np.random.default_rng()
+        self._one = self._batch_of(1)
         self.env = self._one.env
         self.possible_agents = [agent.name for agent in self.env.agents]
         self.observation_spaces = self._by_agent(map(_space, self.env.observation_space))
@@ -99,11 +99,7 @@ class VmasEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        if seed is None:
-            seed = int(self._random.integers(2**31))
-        else:
-            self._random = np.random.default_rng(seed)
-        self.agents = list(self.possible_agents)
+        seed = self._begin(seed)
         observations = self._one.reset_agents([0], [seed])
         return self._by_agent(map(_first, observations)), {agent: {} for agent in self.agents}
 
@@ -120,9 +116,6 @@ class VmasEnv(ParallelEnv):
             return self.env.render(self.render_mode or "human")
         except Exception as error:
             raise InputError(f"VMAS needs OpenGL and a display: {error}") from error
-
-    def _by_agent(self, values: Any) -> dict[str, Any]:
-        return dict(zip(self.possible_agents, values, strict=True))
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

@@ -11,12 +11,10 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.policy.policy import PolicySpec
 
-from rllib_ina.env.describe import role_of_fresh_id
-from rllib_ina.env.factory import EnvFactory
 from rllib_ina.errors import InputError
 from rllib_ina.rllib.growable.runner import sized_runner
 from rllib_ina.rllib.growth import GrowingConfig, factory_of
-from rllib_ina.rllib.modules import module_ids
+from rllib_ina.rllib.modules import module_ids, module_mapping
 from rllib_ina.spec.limits import MAX_SEED
 from rllib_ina.spec.sizes import read_size, whole
 from rllib_ina.spec.stages import read_schedule
@@ -110,15 +108,9 @@ class GrowableConfig(GrowingConfig):
 
     @Fitted
     def policy_mapping_fn(self, given: Callable[..., str]) -> Callable[..., str]:
-        if not _is_default(given):
-            return given
-        if self._team.has_fresh_ids:
-            role_of = role_of_fresh_id(EnvFactory(None, roles=self.roles))
-            ids = {role.name: self.module_of[role.agents[0]] for role in self._team.roles}
-            slots = self.module_of
-            return lambda agent, *args, **kwargs: slots.get(agent) or ids[role_of(agent)]
-        ids = self.module_of
-        return lambda agent, *args, **kwargs: ids[agent]
+        return (
+            module_mapping(self._team, self.module_of, self.roles) if _is_default(given) else given
+        )
 
     @Fitted
     def policies_to_train(self, given: Any) -> Any:
