@@ -25,9 +25,9 @@ def lights(n_agents: int = 4) -> object:
     )
 
 
-def battle(map_size: int = 20) -> object:
-    battles = import_module("magent2.environments.battle_v4")
-    return battles.parallel_env(map_size=map_size, max_cycles=100)
+def pursuit(map_size: int = 20) -> object:
+    task = import_module("magent2.environments.adversarial_pursuit_v4")
+    return task.parallel_env(map_size=map_size, max_cycles=100)
 
 
 def stand_still(observation: object) -> int:
