@@ -30,6 +30,8 @@ from ray.rllib.utils.replay_buffers import MultiAgentEpisodeReplayBuffer
 
 from rllib_ina import Stage, growable
 from rllib_ina.compat.ray import start_ray
+from rllib_ina.env.copies import Copy
+from rllib_ina.env.factory import EnvFactory
 from rllib_ina.errors import InputError
 from rllib_ina.rllib.growable import runner
 from rllib_ina.rllib.growable.env import ParallelAdapter
@@ -414,7 +416,8 @@ def test_other_algorithms_are_refused():
 
 @pytest.mark.parametrize("dies_at", [2, 4])
 def test_survivors_are_truncated_and_the_dead_terminated(dies_at):
-    env, episode = ParallelAdapter(Ranks(dies_at=dies_at)), MultiAgentEpisode()
+    copy = Copy(EnvFactory(Ranks, {"dies_at": dies_at}), None)
+    env, episode = ParallelAdapter(copy), MultiAgentEpisode()
     episode.observation_space, episode.action_space = env.observation_spaces, env.action_spaces
     episode.add_env_reset(observations=env.reset()[0])
     for _ in range(4):
@@ -544,12 +547,10 @@ def test_seeds_fit_int32_and_each_copy_has_its_own_index(build):
     config = on("recorded").debugging(seed=2**31 - 1).env_runners(num_envs_per_env_runner=2)
     algo = build(config.evaluation(evaluation_interval=1, evaluation_duration=2))
     algo.train()
-    for sampler, seeds in [
-        (algo.env_runner, [2**31 - 1, 0]),
-        (algo.eval_env_runner, [999_999, 10**6]),
-    ]:
-        envs = [env.unwrapped.env for env in sampler.env.envs]
-        assert [(env.index, env.seed) for env in envs] == list(enumerate(seeds))
+    runners = algo.env_runner, algo.eval_env_runner
+    envs = [env.unwrapped.env for runner in runners for env in runner.env.envs]
+    assert [env.seed for env in envs] == [2**31 - 1, 0, 999_999, 10**6]
+    assert len({env.index for env in envs}) == 4
 
 
 def test_means_are_over_the_agents_that_played(build):

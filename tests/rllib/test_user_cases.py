@@ -320,7 +320,8 @@ def test_rivals_are_not_taken_for_teammates_because_they_share_their_luck(build,
             own = {a: Signal.reward(self, a, actions) for a in actions}
             return 4 * own[agent] - 3 * sum(own.values()) + 20 * (self.time - 2)
 
-    algorithm = build(one_step(Weather, rule))
+    # In a dilemma drawn actions score more than greedy ones, and would hide what was learned.
+    algorithm = build(one_step(Weather, rule).training(greedy_share=0))
     train(algorithm, 25)
     assert score_of(algorithm).max() < -8  # teammates would earn 10
 
